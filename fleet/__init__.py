@@ -28,17 +28,17 @@ if TYPE_CHECKING:
     from fleet.exchange import export as export
     from fleet.exchange import import_results as import_results
     from fleet.exchange import replay as replay
+    from fleet.run.commands.check import check as check
+    from fleet.run.commands.parity import parity as parity
+    from fleet.run.commands.speed import speed as speed
+    from fleet.run.commands.status import cancel as cancel
+    from fleet.run.commands.status import logs as logs
+    from fleet.run.commands.status import status as status
+    from fleet.run.commands.submit import resume as resume
+    from fleet.run.commands.submit import submit as submit
     from fleet.run.observer import Observer as Observer
-    from fleet.run.queue import cancel as cancel
-    from fleet.run.queue import logs as logs
-    from fleet.run.queue import status as status
-    from fleet.run.slices.check import check as check
-    from fleet.run.slices.parity import parity as parity
-    from fleet.run.slices.speed import speed as speed
-    from fleet.run.submit import resume as resume
-    from fleet.run.submit import submit as submit
-    from fleet.run.verify import verify as verify
     from fleet.starter import init as init
+    from fleet.store.verify import verify as verify
     from workers.tools import Action as Action
     from workers.tools import Denied as Denied
     from workers.tools import ToolLoop as ToolLoop
@@ -48,12 +48,12 @@ _LAZY = {
     "fleet.analysis": ("compare", "find", "show", "sql", "table", "verdict"),
     "fleet.exchange": ("export", "import_results", "replay"),
     "fleet.run.observer": ("Observer",),
-    "fleet.run.queue": ("cancel", "logs", "status"),
-    "fleet.run.slices.check": ("check",),
-    "fleet.run.slices.parity": ("parity",),
-    "fleet.run.slices.speed": ("speed",),
-    "fleet.run.submit": ("resume", "submit"),
-    "fleet.run.verify": ("verify",),
+    "fleet.run.commands.status": ("cancel", "logs", "status"),
+    "fleet.run.commands.check": ("check",),
+    "fleet.run.commands.parity": ("parity",),
+    "fleet.run.commands.speed": ("speed",),
+    "fleet.run.commands.submit": ("resume", "submit"),
+    "fleet.store.verify": ("verify",),
     "fleet.starter": ("init",),
     "workers.tools": ("Action", "Denied", "ToolLoop"),
 }

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from fleet.config.cell import load_cell
-from fleet.run.plan import plan_cell
+from fleet.plan.cell import plan_cell
 from workers.bench import Bench, Case, Reply, Request
 from workers.conversation import play
 from workers.loader import BenchCode

@@ -15,9 +15,9 @@ import fleet.testing
 from fleet.cli import main
 from fleet.config.cell import CellSettings
 from fleet.config.venues import VenuesFile
+from fleet.plan.benches import GROUP
 from fleet.report import report
 from fleet.run.metrics.catalog import METRICS
-from fleet.run.snapshot import GROUP
 
 SNAPSHOT = Path(__file__).parents[1] / "tests" / "promises" / "surface.txt"
 

@@ -15,13 +15,13 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
-from workers.client import Gate
+from workers.client.gate import Gate
 from workers.conversation import plays_in_thread
 from workers.faults import VenueDown, VenueOut
 from workers.host import REAL_HOME, source_version
 from workers.identity import Checked
 from workers.lease import Lease
-from workers.messages import Item, Played, Pulse, Report, StayOrder, Trouble
+from workers.messages import Item, Outage, Played, Pulse, Report, StayOrder
 from workers.records import Conversation
 from workers.stay import Batch, Stay
 
@@ -79,16 +79,16 @@ class Actor:
         reports = {name: stay.report() for name, stay in self._stays.copy().items()}
         return Pulse(reports, self._gate.in_flight, time.monotonic() - self._turned_at)
 
-    async def check(self, order: StayOrder) -> Checked | Trouble:
+    async def check(self, order: StayOrder) -> Checked | Outage:
         """Open the stay if it is new, and see that its venue gives a real completion."""
         if order.id not in self._stays:
             try:
                 bench = await asyncio.to_thread(order.code.load, self._scratch)
             except (Exception, SystemExit) as error:  # noqa: BLE001 - a bench may raise anything
                 cause = f"the bench does not load on this node: {type(error).__name__}: {error}"
-                return Trouble(cause, for_good=True)
+                return Outage(cause, for_good=True)
             if order.id in self._closed:
-                return Trouble("its job has ended", for_good=True)
+                return Outage("its job has ended", for_good=True)
             self._stays[order.id] = Stay(order, bench, self._gate, self._lease)
             self._fit_cap()
         stay = self._stays[order.id]
@@ -98,7 +98,7 @@ class Actor:
         stay.tasks.add(checking)
         await asyncio.wait([checking])
         stay.tasks.discard(checking)
-        return Trouble("its check was cut short") if checking.cancelled() else checking.result()
+        return Outage("its check was cut short") if checking.cancelled() else checking.result()
 
     async def accept(self, stay_id: str, shard: int, items: Sequence[Item]) -> None:
         """Take a shard, and return when it is time to send the next."""
@@ -175,10 +175,10 @@ class Actor:
         return self._live < room and not stay.short_of_money
 
     def _give_back_halted(self) -> None:
-        if any(stay.trouble and stay.batches for stay in self._stays.values()):
+        if any(stay.outage and stay.batches for stay in self._stays.values()):
             waiting, self._backlog = self._backlog, deque()
             for batch, item in waiting:
-                if batch.stay.trouble:
+                if batch.stay.outage:
                     batch.settle(item, None)
                 else:
                     self._backlog.append((batch, item))

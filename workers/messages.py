@@ -45,7 +45,7 @@ class Item(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Outage:
     """Why a venue cannot play."""
 
     cause: str
@@ -88,7 +88,7 @@ class Played:
     """Exceptions in the bench, by cause."""
     fact_types: FactTypes
     report: Report
-    trouble: Trouble | None = None
+    outage: Outage | None = None
     answered: int = 0
     """Conversations that asked the model and were scored."""
     refusal: str | None = None

@@ -12,12 +12,13 @@ from typing import Any, get_args
 
 from workers import shard
 from workers.bench import Bench
-from workers.client import Client, Gate
+from workers.client.client import Client
+from workers.client.gate import Gate
 from workers.conversation import play
 from workers.faults import VenueDown, VenueOut
 from workers.identity import Checked, Identity
 from workers.lease import Lease
-from workers.messages import Item, Played, Report, StayOrder, Trouble
+from workers.messages import Item, Outage, Played, Report, StayOrder
 from workers.records import Conversation, Status
 
 STALE_IDENTITY_SECONDS = 30.0
@@ -30,7 +31,7 @@ class Batch:
     def __init__(self, stay: Stay, items: Sequence[Item]) -> None:
         self.stay = stay
         self.finished: list[tuple[Item, Conversation]] = []
-        self.trouble: Trouble | None = None
+        self.outage: Outage | None = None
         self.ended = asyncio.Event()
         self._open = len(items)
 
@@ -40,7 +41,7 @@ class Batch:
             self.finished.append((item, conversation))
             self.stay.finished[conversation.status] += 1
         else:
-            self.trouble = self.stay.trouble or Trouble("a conversation was cancelled")
+            self.outage = self.stay.outage or Outage("a conversation was cancelled")
         self._open -= 1
         if not self._open:
             self.stay.batches.discard(self)
@@ -63,7 +64,7 @@ class Batch:
             Counter(str(c.cause) for c in conversations if c.raised),
             shard.fact_types(conversations),
             self.stay.report(),
-            self.trouble,
+            self.outage,
             sum(c.status == "scored" and bool(c.calls) for c in conversations),
             next((c.cause for c in conversations if c.status == "rejected"), None),
         )
@@ -80,9 +81,9 @@ class Stay:
             gate,
             reuse=order.reuse,
             budgeted=order.budgeted,
-            may_send=lambda: lease.valid and not self.trouble,
+            may_send=lambda: lease.valid and not self.outage,
         )
-        self.trouble: Trouble | None = None
+        self.outage: Outage | None = None
         """While this is set the stay sends nothing. Only a new check clears it."""
         self.batches: set[Batch] = set()
         self.tasks: set[asyncio.Task[Any]] = set()
@@ -100,8 +101,8 @@ class Stay:
         self._granted = max(self._granted, total)
         self.client.allowance.grant(self._granted)
 
-    async def check(self) -> Checked | Trouble:
-        self.trouble = None
+    async def check(self) -> Checked | Outage:
+        self.outage = None
         try:
             checked = await self.client.check()
         except VenueDown as fault:
@@ -127,11 +128,11 @@ class Stay:
             self.note(fault)
             return None
 
-    def note(self, fault: VenueDown) -> Trouble:
+    def note(self, fault: VenueDown) -> Outage:
         for_good = isinstance(fault, VenueOut)
-        if not self.trouble or (for_good and not self.trouble.for_good):
-            self.trouble = Trouble(str(fault), for_good)
-        return self.trouble
+        if not self.outage or (for_good and not self.outage.for_good):
+            self.outage = Outage(str(fault), for_good)
+        return self.outage
 
     def report(self) -> Report:
         """Safe to call from the thread that renews the lease."""

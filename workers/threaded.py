@@ -6,15 +6,12 @@ import asyncio
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from workers.bench import Bench, Case, Json, Message, Reply, Request
 from workers.faults import Failed, Fault
 from workers.gateway import gateway_url
+from workers.recording import RecordingModel
 from workers.records import Completion
-
-if TYPE_CHECKING:
-    from workers.conversation import RecordingModel
 
 OVER = "this conversation is over"
 GAVE_UP = "the bench's HTTP client timed out or hung up before the model answered"

@@ -11,10 +11,10 @@ from typing import Any
 
 from fleet.analysis import notes
 from fleet.analysis.sandbox import BadSql, Sandbox, identifier
-from fleet.analysis.views import SHARED_VIEWS, OpenCell, find_cells
+from fleet.analysis.views import SHARED_VIEWS, OpenCell
 from fleet.errors import Refused
 from fleet.store.cell import StoredCell
-from fleet.store.results import PathLike
+from fleet.store.results import PathLike, find_cells
 
 
 @dataclass(frozen=True)

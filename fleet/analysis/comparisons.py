@@ -14,10 +14,10 @@ from fleet.analysis.notes import cell_notes, measure_notes
 from fleet.analysis.pairs import PAIRED, Pairs, pair
 from fleet.analysis.sandbox import Sandbox, query
 from fleet.analysis.tally import Estimate, Levels
-from fleet.analysis.views import CellLike, OpenCell, find_cell, open_together
+from fleet.analysis.views import OpenCell, open_together
 from fleet.errors import Refused, suggest
 from fleet.store.manifest import changed_files, changes
-from fleet.store.results import PathLike
+from fleet.store.results import CellLike, PathLike, find_cell
 from fleet.text import counted
 from workers.bench import Rate
 

@@ -13,10 +13,10 @@ from typing import Any
 from fleet.analysis import notes
 from fleet.analysis.marks import as_booleans, explain
 from fleet.analysis.sandbox import BadSql, Sandbox, query
-from fleet.analysis.views import CellLike, OpenCell, find_cell
+from fleet.analysis.views import OpenCell
 from fleet.errors import Refused
 from fleet.store import verdicts
-from fleet.store.results import PathLike
+from fleet.store.results import CellLike, PathLike, find_cell
 from fleet.store.verdicts import Verdict
 from workers.records import storable
 

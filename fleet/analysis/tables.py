@@ -16,10 +16,10 @@ from fleet.analysis.marks import Marks, Measures, Question, mark
 from fleet.analysis.notes import cell_notes, measure_notes, unlike_measuring
 from fleet.analysis.sandbox import Sandbox, query
 from fleet.analysis.tally import Estimate, Levels, PassRate
-from fleet.analysis.views import BRIEF, CellLike, OpenCell, find_cells, labels
+from fleet.analysis.views import BRIEF, OpenCell
 from fleet.store import ledger
 from fleet.store.cell import StoredCell
-from fleet.store.results import PathLike
+from fleet.store.results import CellLike, PathLike, find_cells, labels
 from fleet.text import counted
 from workers.bench import Rate, Scalar
 

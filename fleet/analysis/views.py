@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -14,11 +13,9 @@ from fleet.analysis.sandbox import Sandbox, identifier, literal, query, select_l
 from fleet.errors import Refused
 from fleet.store import digest, verdicts
 from fleet.store.cell import StoredCell
-from fleet.store.results import PathLike, Results
+from fleet.store.results import labels
 from workers.columns import check_column_names, common_type
 from workers.shard import SCHEMA
-
-CellLike = PathLike | StoredCell
 
 SHARED_VIEWS = ("conversations", "turns", "calls", "verdicts")
 BRIEF = (
@@ -35,31 +32,6 @@ VERDICT = pa.schema(
 def digest_for_tables(cell: StoredCell) -> None:
     """Make the cell's next tables quick. Reading writes nothing, so the end of a run does this."""
     digest.write(cell, [*KEY, *BRIEF])
-
-
-def find_cell(cell: CellLike, results: PathLike | None) -> StoredCell:
-    return cell if isinstance(cell, StoredCell) else Results.at(results).find(cell)
-
-
-def find_cells(cells: Iterable[CellLike], results: PathLike | None) -> list[StoredCell]:
-    """The cells that these name, each once. With none named, all in the folder."""
-    folder = Results.at(results)
-    if found := list(dict.fromkeys(find_cell(cell, results) for cell in cells)) or folder.cells():
-        return found
-    raise Refused(f"There are no results in {folder.folder}. Submit a cell, or give --results.")
-
-
-def labels(cells: Sequence[StoredCell]) -> list[str]:
-    """Each cell's name, with as many folders before it as tell it from others of that name."""
-
-    def label(own: tuple[str, ...]) -> str:
-        others = {cell.folder.parts for cell in cells} - {own}
-        depth = 1
-        while any(other[-depth:] == own[-depth:] for other in others):
-            depth += 1
-        return str(Path(*own[-depth:]))
-
-    return [label(cell.folder.parts) for cell in cells]
 
 
 def open_together(

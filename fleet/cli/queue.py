@@ -21,9 +21,9 @@ def status(places: Places, cell: str | None, form: str) -> None:
       fleet status payment-F-gemma
     """
     from fleet.report.status import print_status
-    from fleet.run import queue
+    from fleet.run.commands.status import status
 
-    cells = queue.status(cell, results=places.results)
+    cells = status(cell, results=places.results)
     if form == "json":
         echo_json([each.to_json() for each in cells])
     elif cells:
@@ -42,9 +42,9 @@ def cancel(places: Places, cell: str) -> None:
     Example:
       fleet cancel payment-F-gemma
     """
-    from fleet.run import queue
+    from fleet.run.commands.status import cancel
 
-    left = queue.cancel(cell, results=places.results)
+    left = cancel(cell, results=places.results)
     scored = f"{left.counts.scored:,} of {left.counts.planned:,} scored"
     tell(f"Cancelled {left.name} with {scored}. `fleet resume {left.name}` goes on.")
 
@@ -62,9 +62,9 @@ def logs(places: Places, cell: str, follow: bool, form: str) -> None:
       fleet logs payment-F-gemma --follow
     """
     from fleet.report.status import log_line
-    from fleet.run import queue
+    from fleet.run.commands.status import logs
 
-    for entry in queue.logs(cell, results=places.results, follow=follow):
+    for entry in logs(cell, results=places.results, follow=follow):
         click.echo(json.dumps(entry) if form == "json" else log_line(entry))
 
 

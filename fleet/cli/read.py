@@ -145,8 +145,8 @@ def show(
       fleet show quiz-small q7 --beside quiz-large
     """
     from fleet import analysis
-    from fleet.analysis.views import find_cell, labels
     from fleet.report.transcripts import extent, render, render_matches
+    from fleet.store.results import find_cell, labels
 
     if case is None:
         if beside:

@@ -11,7 +11,7 @@ from fleet.cli._shared import F, Places, format_option, pass_places, tell
 from fleet.run.metrics import address
 
 if TYPE_CHECKING:
-    from fleet.run.submit import Submitted
+    from fleet.run.commands.submit import Submitted
 
 
 def _run_options(command: F) -> F:
@@ -61,7 +61,7 @@ def submit(places: Places, /, no_reuse: bool, **options: Any) -> None:
     Example:
       fleet submit cells/payment-F-gemma.toml --limit 480
     """
-    from fleet.run.submit import submit
+    from fleet.run.commands.submit import submit
 
     _play(submit, places, reuse=not no_reuse, **options)
 
@@ -81,7 +81,7 @@ def resume(places: Places, /, **options: Any) -> None:
     Example:
       fleet resume payment-F-gemma
     """
-    from fleet.run.submit import resume
+    from fleet.run.commands.submit import resume
 
     _play(resume, places, **options)
 

@@ -40,7 +40,7 @@ def check(places: Places, /, **options: Any) -> None:
       fleet check cells/payment-F-gemma.toml
     """
     from fleet.report.check import render
-    from fleet.run.slices.check import check
+    from fleet.run.commands.check import check
 
     _play(check, render, places, **options)
 
@@ -64,7 +64,7 @@ def parity(places: Places, /, **options: Any) -> None:
       fleet parity cells/payment-F-gemma.toml --reference spark-a
     """
     from fleet.report.parity import render
-    from fleet.run.slices.parity import parity
+    from fleet.run.commands.parity import parity
 
     _play(parity, render, places, **options)
 
@@ -90,7 +90,7 @@ def speed(places: Places, /, **options: Any) -> None:
       fleet speed cells/payment-F-gemma.toml --caps 4,16
     """
     from fleet.report.speed import render
-    from fleet.run.slices.speed import speed
+    from fleet.run.commands.speed import speed
 
     _play(speed, render, places, **options)
 

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from fleet.config.files import Key, Table, dotted, read_toml, validate
 from fleet.errors import Refused
 from workers import limits
-from workers.conversation import DEFAULT_MAX_CALLS, DEFAULT_MAX_IDLE
+from workers.recording import DEFAULT_MAX_CALLS, DEFAULT_MAX_IDLE
 from workers.settings import Dollars, ModelSettings, Settings, Text
 
 

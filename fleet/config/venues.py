@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -32,3 +33,9 @@ class VenuesFile(Settings):
 
 def load_venues(path: Path) -> VenuesFile:
     return validate(VenuesFile, read_toml(path), lambda key: path)
+
+
+def venues_path(given: str | os.PathLike[str] | None, recorded: str | None = None) -> Path:
+    """A cell continued by name goes back to the file that it last used, from any folder."""
+    last_used = recorded if recorded and Path(recorded).is_file() else None
+    return Path(given or os.environ.get("FLEET_VENUES") or last_used or "venues.toml")

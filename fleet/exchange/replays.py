@@ -13,18 +13,18 @@ from pathlib import Path
 from fleet.analysis import notes
 from fleet.analysis.rows import Rows
 from fleet.analysis.sandbox import Sandbox
-from fleet.analysis.views import BRIEF, CellLike, OpenCell, find_cell
+from fleet.analysis.views import BRIEF, OpenCell
 from fleet.config.cell import load_cell
 from fleet.errors import Refused
 from fleet.exchange.drafts import Draft, NewCell, vacancy
 from fleet.exchange.folders import format_of
 from fleet.exchange.stored import conversations, read_rows
-from fleet.run.plan import Plan, plan_cell
+from fleet.plan.cell import Plan, plan_cell
 from fleet.store.atomic import write_atomically
 from fleet.store.cases import as_case
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest, changes
-from fleet.store.results import REHEARSAL, PathLike, Results
+from fleet.store.results import REHEARSAL, CellLike, PathLike, Results, find_cell
 from fleet.text import counted
 from workers.bench import Bench, Case, Request
 from workers.conversation import play, scored

@@ -7,14 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.analysis.views import CellLike, find_cells
 from fleet.errors import Refused
 from fleet.exchange import archives, folders
 from fleet.exchange.drafts import Draft, NewCell
 from fleet.exchange.stored import read_rows
 from fleet.store.atomic import PARTIAL
 from fleet.store.cell import StoredCell
-from fleet.store.results import PathLike, Results
+from fleet.store.results import CellLike, PathLike, Results, find_cells
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from fleet.report.formats import Block, Grid, Heading, Notes, as_csv, as_json, d
 from fleet.text import counted, duration
 
 if TYPE_CHECKING:
-    from fleet.run.slices.canary import Canary, Estimate
-    from fleet.run.slices.check import Check, VenueCheck
+    from fleet.run.commands.canary import Canary, Estimate
+    from fleet.run.commands.check import Check, VenueCheck
 
 FACTS = ("served_as", "context", "version")
 

@@ -14,13 +14,13 @@ from fleet.analysis.marks import Question
 from fleet.analysis.pairs import PAIRED
 from fleet.analysis.sandbox import Sandbox
 from fleet.analysis.tables import side_by_side, tabulate
-from fleet.analysis.views import CellLike, find_cells, open_together
+from fleet.analysis.views import open_together
 from fleet.errors import Refused
 from fleet.report.formats import spelled
 from fleet.report.sections import SECTIONS, Study
 from fleet.report.transcripts import judged
 from fleet.store.atomic import write_atomically
-from fleet.store.results import PathLike
+from fleet.store.results import CellLike, PathLike, find_cells
 from fleet.text import counted, printable
 from workers import __version__
 from workers.records import storable

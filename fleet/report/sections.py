@@ -16,6 +16,7 @@ from fleet.analysis.samples import sample
 from fleet.analysis.sandbox import identifier
 from fleet.analysis.tables import CellTable, tabulate
 from fleet.analysis.tally import Estimate
+from fleet.analysis.timings import stored_speed
 from fleet.analysis.views import OpenCell
 from fleet.report import comparisons as compared
 from fleet.report import parity, tables
@@ -24,7 +25,6 @@ from fleet.report.figures import percent, points, share, span
 from fleet.report.formats import Grid, spelled
 from fleet.report.plots import Dot, Plot, Row, ticks
 from fleet.report.transcripts import judged, spoken
-from fleet.run.slices.timings import stored_speed
 from fleet.text import printable
 
 COLOURS = 8

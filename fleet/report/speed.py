@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from fleet.analysis.timings import Speed, enough_cap
 from fleet.report.formats import Grid, Heading, Notes, as_csv, as_json, document
 from fleet.report.plots import Dot, Plot, Row, ticks
-from fleet.run.slices.timings import Speed, enough_cap
 
 
 def render(speed: Speed, form: str) -> str:

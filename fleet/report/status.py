@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fleet.report.progress import headline, venue_table
-from fleet.run.queue import CellStatus
+from fleet.run.commands.status import CellStatus
 from fleet.text import printable
 
 

@@ -1,1 +1,1 @@
-"""Playing cells: the plan, the scheduler, the runner and the cluster."""
+"""Playing cells: the queue, the scheduler, the runner and the cluster."""

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import pickle
 import socket
 import struct
 import sys
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from fleet.run.home import runtime_folder, short_hash, state_folder
 from workers import __version__
@@ -147,3 +148,14 @@ async def receive_from(stream: asyncio.StreamReader) -> Message:
     size = _LENGTH.unpack(await stream.readexactly(_LENGTH.size))
     message: Message = pickle.loads(await stream.readexactly(*size))
     return message
+
+
+T = TypeVar("T")
+Script = Generator[Job, Ended, T]
+"""Yields jobs one at a time, and is told how each ended."""
+
+
+def secrets_for(venues: Mapping[str, Venue]) -> dict[str, str]:
+    """The keys that this shell holds. A node's own environment supplies the rest."""
+    names = {name for venue in venues.values() for name in venue.secret_names}
+    return {name: value for name in names if (value := os.environ.get(name))}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ from pathlib import Path
 
 from fleet.config.cell import load_cell
 from fleet.config.files import Key, dotted
-from fleet.config.venues import VenuesFile, load_venues
+from fleet.config.venues import VenuesFile, load_venues, venues_path
 from fleet.errors import Refused, suggest
+from fleet.plan.cell import Plan, plan_again, plan_cell
 from fleet.run.cluster import find_cluster
-from fleet.run.plan import Plan, plan_again, plan_cell
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
 from fleet.store.results import REHEARSAL, PathLike, Results, name_in
@@ -31,12 +30,6 @@ class Asked:
     venues: dict[str, Venue]
     cluster: str | None
     warnings: list[str]
-
-
-def venues_path(given: PathLike | None, recorded: str | None = None) -> Path:
-    """A cell continued by name goes back to the file that it last used, from any folder."""
-    last_used = recorded if recorded and Path(recorded).is_file() else None
-    return Path(given or os.environ.get("FLEET_VENUES") or last_used or "venues.toml")
 
 
 def is_cell_file(reference: PathLike) -> bool:

@@ -33,7 +33,7 @@ class VenueProgress(BaseModel):
     usage: Usage = Usage()
     errors: dict[str, int] = Field(default_factory=dict)
     latency: list[int] = Field(default_factory=list)
-    """Answered requests in each of `workers.client.LATENCY_BUCKETS`."""
+    """Answered requests in each of `workers.client.meter.LATENCY_BUCKETS`."""
     latency_seconds: float = 0.0
     reuse: str = "off"
 

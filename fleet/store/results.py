@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,3 +55,31 @@ def name_in(reference: PathLike) -> str | None:
     if path.suffix.lower() == ".toml":
         return path.stem
     return None if len(path.parts) > 1 else path.name
+
+
+CellLike = PathLike | StoredCell
+
+
+def find_cell(cell: CellLike, results: PathLike | None) -> StoredCell:
+    return cell if isinstance(cell, StoredCell) else Results.at(results).find(cell)
+
+
+def find_cells(cells: Iterable[CellLike], results: PathLike | None) -> list[StoredCell]:
+    """The cells that these name, each once. With none named, all in the folder."""
+    folder = Results.at(results)
+    if found := list(dict.fromkeys(find_cell(cell, results) for cell in cells)) or folder.cells():
+        return found
+    raise Refused(f"There are no results in {folder.folder}. Submit a cell, or give --results.")
+
+
+def labels(cells: Sequence[StoredCell]) -> list[str]:
+    """Each cell's name, with as many folders before it as tell it from others of that name."""
+
+    def label(own: tuple[str, ...]) -> str:
+        others = {cell.folder.parts for cell in cells} - {own}
+        depth = 1
+        while any(other[-depth:] == own[-depth:] for other in others):
+            depth += 1
+        return str(Path(*own[-depth:]))
+
+    return [label(cell.folder.parts) for cell in cells]

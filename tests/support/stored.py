@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from fleet.config.cell import load_cell
-from fleet.run.plan import plan_cell
+from fleet.plan.cell import plan_cell
 from fleet.store import ledger
 from fleet.store.cases import as_case
 from fleet.store.cell import StoredCell

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 
 from workers.bench import Request
 from workers.client import survey
-from workers.client.chat import ChatDialect
+from workers.client.anthropic import MessagesDialect
 from workers.client.gate import Gate
 from workers.client.keys import Keys
-from workers.client.messages import MessagesDialect
+from workers.client.openai import ChatDialect
 from workers.client.retries import PROBE_SECONDS, Retrier
 from workers.client.reuse import Reuse, State
 from workers.client.sender import Sender

@@ -12,7 +12,7 @@ from typing import IO, Literal
 
 import psutil
 
-from fleet.config.venues import VenuesFile, load_venues
+from fleet.config.venues import VenuesFile, load_venues, venues_path
 from fleet.errors import FleetError, Refused
 from fleet.run.cluster import membership as place
 from fleet.run.cluster.membership import Member, node_file
@@ -146,7 +146,6 @@ def _member(address: str, is_head: bool, name: str | None, ip: str | None) -> Me
 
 def _lab(venues: Path | None) -> VenuesFile | None:
     """A node needs no venues.toml, unless one was asked for."""
-    from fleet.run.request import venues_path  # heavy, and a node has no other use for it
 
     path = venues_path(venues)
     return load_venues(path) if venues or path.exists() else None

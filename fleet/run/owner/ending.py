@@ -16,13 +16,13 @@ from fleet.text import counted
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Conclusion:
     state: State
     exit_code: Exit
     message: str
 
 
-def judge(cell: StoredCell, ended: Ended, counts: Counts, *, first: bool) -> Verdict:
+def judge(cell: StoredCell, ended: Ended, counts: Counts, *, first: bool) -> Conclusion:
     """`first`: a first submit in the foreground, which is refused if no venue lets it in."""
     manifest = cell.manifest()
     kept = f"{counts.scored + counts.rejected:,} of {counts.planned:,} conversations are kept"
@@ -32,31 +32,35 @@ def judge(cell: StoredCell, ended: Ended, counts: Counts, *, first: bool) -> Ver
             return _done(cell, manifest, counts, go_on)
         case "unreachable" if first:
             advice = "Mend one of these, or try the cell with no model: add --rehearse."
-            return Verdict("open", Exit.REFUSED, f"no venue can play it.{_listed(ended)}\n{advice}")
+            return Conclusion(
+                "open", Exit.REFUSED, f"no venue can play it.{_listed(ended)}\n{advice}"
+            )
         case "changed":
-            return Verdict("open", Exit.REFUSED, f"no venue can play it.{_listed(ended)}")
+            return Conclusion("open", Exit.REFUSED, f"no venue can play it.{_listed(ended)}")
         case "unreachable" | "stranded":
             message = f"no venue is left.{_listed(ended)}\n{kept}; go on with {go_on}."
-            return Verdict("open", Exit.WORK_LEFT, message)
+            return Conclusion("open", Exit.WORK_LEFT, message)
         case "budget":
             message = (
                 f"its budget of ${manifest.run.budget_usd} is spent, and {kept}. "
                 "Raise budget_usd and submit its file again."
             )
-            return Verdict("open", Exit.WORK_LEFT, message)
+            return Conclusion("open", Exit.WORK_LEFT, message)
         case "bench":
-            return Verdict("stopped", Exit.AGAINST, f"stopped early: {ended.why}")
+            return Conclusion("stopped", Exit.AGAINST, f"stopped early: {ended.why}")
         case "stopped":
             message = f"stopped by a watch rule, and {kept}. {go_on} goes on past it."
-            return Verdict("complete" if counts.complete else "stopped", Exit.AGAINST, message)
+            return Conclusion("complete" if counts.complete else "stopped", Exit.AGAINST, message)
         case "cancelled":
-            return Verdict("cancelled", Exit.WORK_LEFT, f"cancelled, and {kept}. {go_on} goes on.")
+            return Conclusion(
+                "cancelled", Exit.WORK_LEFT, f"cancelled, and {kept}. {go_on} goes on."
+            )
         case "interrupted":
-            return Verdict(
+            return Conclusion(
                 "open", Exit.INTERRUPTED, f"interrupted, and {kept}. Go on with {go_on}."
             )
         case "broken":
-            return Verdict("open", Exit.WORK_LEFT, f"stopped: {ended.why} Go on with {go_on}.")
+            return Conclusion("open", Exit.WORK_LEFT, f"stopped: {ended.why} Go on with {go_on}.")
 
 
 def resume_command(cell: StoredCell) -> str:
@@ -65,20 +69,20 @@ def resume_command(cell: StoredCell) -> str:
     return shlex.join(["fleet", *elsewhere, "resume", cell.name])
 
 
-def _done(cell: StoredCell, manifest: Manifest, counts: Counts, go_on: str) -> Verdict:
+def _done(cell: StoredCell, manifest: Manifest, counts: Counts, go_on: str) -> Conclusion:
     if counts.failed and not _beyond_limit(cell, manifest):
         failed = counted(counts.failed, "conversation")
-        return Verdict("open", Exit.WORK_LEFT, f"{failed} failed. {go_on} plays them again.")
+        return Conclusion("open", Exit.WORK_LEFT, f"{failed} failed. {go_on} plays them again.")
     if counts.pending and manifest.order.limit is None:
         message = f"some of its shards were damaged while it ran. {go_on} plays them again."
-        return Verdict("open", Exit.WORK_LEFT, message)
+        return Conclusion("open", Exit.WORK_LEFT, message)
     state: State = "complete" if counts.complete else "limited"
     if raised := counts.rejected and sum(row.raised for row in settled(cell.scan(), manifest)):
-        return Verdict(
+        return Conclusion(
             state, Exit.AGAINST, f"the bench raised in {counted(raised, 'conversation')}."
         )
     message = "complete." if counts.complete else f"reached its limit. {go_on} plays the rest."
-    return Verdict(state, Exit.DONE, message)
+    return Conclusion(state, Exit.DONE, message)
 
 
 def _beyond_limit(cell: StoredCell, manifest: Manifest) -> bool:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -15,17 +14,16 @@ from fleet.errors import Exit, FleetError
 from fleet.run import queue
 from fleet.run.journal import journal
 from fleet.run.observer import Observer
-from fleet.run.owner.ending import Verdict, judge
+from fleet.run.owner.admission import Admission
+from fleet.run.owner.ending import Conclusion, judge
 from fleet.run.owner.notify import Event, notify
 from fleet.run.owner.rehearsal import stand_ins
 from fleet.run.owner.stage import Stage
 from fleet.run.owner.ticket import Ticket
 from fleet.run.owner.watch import Watch, describe
-from fleet.run.protocol import Ended, Job, Notice
-from fleet.run.runner.work import Work
-from fleet.run.slices.admission import Admission
+from fleet.run.protocol import Ended, Job, Notice, secrets_for
+from fleet.run.work import Work
 from fleet.store.progress import Progress
-from workers.settings import Venue
 
 
 def follow(
@@ -34,7 +32,7 @@ def follow(
     *,
     foreground: bool,
     metrics: tuple[str, int] | None = None,
-) -> list[Verdict]:
+) -> list[Conclusion]:
     """Play the cells to their ends. Those of one cluster go into its queue together."""
     runs = [_Run(ticket, observer, foreground, metrics) for ticket in tickets]
     interrupted = False
@@ -47,15 +45,9 @@ def follow(
         with Stage(cluster) as stage, ExitStack() as servers:
             for run in together:
                 run.get_ready(servers)
-            _play([run for run in together if not run.verdict], stage, observer)
+            _play([run for run in together if not run.conclusion], stage, observer)
             interrupted = stage.interrupted
-    return [run.verdict for run in runs if run.verdict]
-
-
-def secrets_for(venues: Mapping[str, Venue]) -> dict[str, str]:
-    """The keys that this shell holds. A node's own environment supplies the rest."""
-    names = {name for venue in venues.values() for name in venue.secret_names}
-    return {name: value for name in names if (value := os.environ.get(name))}
+    return [run.conclusion for run in runs if run.conclusion]
 
 
 def _play(runs: Sequence[_Run], stage: Stage, observer: Observer) -> None:
@@ -75,7 +67,7 @@ class _Run:
     ) -> None:
         cell = ticket.cell
         self.ticket = ticket
-        self.verdict: Verdict | None = None
+        self.conclusion: Conclusion | None = None
         self._observer = observer
         self._manifest = manifest = cell.manifest()
         self._log = journal(cell)
@@ -149,26 +141,26 @@ class _Run:
             self._check_rules()
             ended = replace(ended, ending="stopped") if self._stopped else ended
         found = counts(cell)
-        self.verdict = verdict = judge(cell, ended, found, first=self._first)
-        self._log.info(verdict.message)
+        self.conclusion = conclusion = judge(cell, ended, found, first=self._first)
+        self._log.info(conclusion.message)
         # On a full disk the order stays open, which is what it should be.
         with suppress(OSError), cell.editing() as manifest:
             if manifest.order.state != "cancelled":
-                manifest.order.state = verdict.state
-            manifest.order.ended = verdict.message
-        if verdict.exit_code != Exit.REFUSED:
-            warning = verdict.exit_code != Exit.DONE
-            self._observer.notice(cell.name, verdict.message, warning=warning)
+                manifest.order.state = conclusion.state
+            manifest.order.ended = conclusion.message
+        if conclusion.exit_code != Exit.REFUSED:
+            warning = conclusion.exit_code != Exit.DONE
+            self._observer.notice(cell.name, conclusion.message, warning=warning)
         self._notify(
             "ended",
-            verdict.message,
-            state=verdict.state,
-            exit_code=verdict.exit_code,
+            conclusion.message,
+            state=conclusion.state,
+            exit_code=conclusion.exit_code,
             **vars(found),
         )
-        if verdict.exit_code == Exit.REFUSED:
+        if conclusion.exit_code == Exit.REFUSED:
             self.ticket.discard_if_unused()
-        if verdict.state != "open" or not cell.exists():
+        if conclusion.state != "open" or not cell.exists():
             queue.strike(cell)
         self.ticket.release()
 

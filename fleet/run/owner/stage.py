@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator
 
 from fleet.run.owner.session import Session
-from fleet.run.protocol import Ended, Job, Notice
+from fleet.run.protocol import Ended, Job, Notice, Script, T
 from fleet.store.cell import StoredCell
 from fleet.store.progress import Progress, read_progress
 
-T = TypeVar("T")
-Script = Generator[Job, Ended, T]
-"""Yields jobs one at a time, and is told how each ended."""
 Hear = Callable[[Notice], None]
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from fleet.errors import Refused
+from fleet.plan.cell import Plan
 from fleet.run.observer import Observer
-from fleet.run.plan import Plan
 from fleet.run.request import Asked
 from fleet.store import ledger, locks
 from fleet.store.cell import StoredCell

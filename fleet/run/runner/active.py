@@ -11,16 +11,16 @@ from fleet.run.journal import journal
 from fleet.run.protocol import Ended, Ending, Job, Notice
 from fleet.run.runner.account import Account
 from fleet.run.runner.seat import Stay, VenueSeat
-from fleet.run.runner.work import Work
 from fleet.run.scheduler.messages import JobAdded, Outcome, Place
+from fleet.run.work import Work
 from fleet.store.cell import MANIFEST
 from fleet.store.manifest import VenueRecord, changes
 from fleet.store.progress import Progress
 from workers.client.review import sampling_warning
 from workers.identity import Checked, Identity
-from workers.messages import Report, StayOrder, Trouble
+from workers.messages import Outage, Report, StayOrder
 
-BUDGET_SPENT = Trouble("its next request could pass budget_usd", for_good=True)
+BUDGET_SPENT = Outage("its next request could pass budget_usd", for_good=True)
 
 
 class ActiveJob:
@@ -80,12 +80,12 @@ class ActiveJob:
             secrets={name: secrets[name] for name in seat.venue.secret_names if name in secrets},
         )
 
-    def admit(self, seat: VenueSeat, checked: Checked) -> Trouble | None:
+    def admit(self, seat: VenueSeat, checked: Checked) -> Outage | None:
         """Let in a venue that has passed its check, unless it is no longer the same venue."""
         known = self._records.get(seat.name)
         if known and (differences := list(changes(known.identity, checked.identity))):
             self._changed = True
-            return Trouble(
+            return Outage(
                 f"it has changed since this cell began ({'; '.join(differences)}). Put it back, "
                 "give it a new name in the venues file, or start again with --fresh",
                 for_good=True,
@@ -109,14 +109,14 @@ class ActiveJob:
         self._compare_sampling()
         return None
 
-    def lose(self, seat: VenueSeat, trouble: Trouble) -> None:
-        state: Literal["out", "down"] = "out" if trouble.for_good else "down"
+    def lose(self, seat: VenueSeat, outage: Outage) -> None:
+        state: Literal["out", "down"] = "out" if outage.for_good else "down"
         if self.stop or seat.state == "out":
             return
         if seat.state != state:
-            cause = trouble.cause.rstrip(".")
+            cause = outage.cause.rstrip(".")
             self.say(f"{seat.name} is {state}: {cause}.", "venue_lost", seat.name)
-        seat.state, seat.cause = state, trouble.cause
+        seat.state, seat.cause = state, outage.cause
         self._compare_sampling()
 
     def record(self, seat: VenueSeat, stay: Stay, report: Report) -> None:

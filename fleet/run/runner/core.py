@@ -21,13 +21,13 @@ from fleet.run.runner.active import BUDGET_SPENT, ActiveJob
 from fleet.run.runner.link import Link, LinkLost
 from fleet.run.runner.links import Links
 from fleet.run.runner.seat import Stay, VenueSeat
-from fleet.run.runner.work import Work
 from fleet.run.scheduler import Scheduler
 from fleet.run.scheduler import messages as m
+from fleet.run.work import Work
 from fleet.store import locks
 from fleet.store.cell import StoredCell
 from fleet.store.progress import Progress, clear_progress, write_progress
-from workers.messages import Played, Pulse, Trouble
+from workers.messages import Outage, Played, Pulse
 from workers.records import Status
 
 WRITER_WAIT_SECONDS = 30.0
@@ -162,11 +162,11 @@ class Runner:
                 seat.stay, seat.collected = Stay(link, seat.tabs[-1]), 0
             answer = await link.call("check", active.order(seat, seat.stay))
         except LinkLost as loss:
-            answer = Trouble(str(loss))
+            answer = Outage(str(loss))
         if seat.state == "out":
             return
-        if trouble := answer if isinstance(answer, Trouble) else active.admit(seat, answer):
-            self._lose(active, seat, trouble)
+        if outage := answer if isinstance(answer, Outage) else active.admit(seat, answer):
+            self._lose(active, seat, outage)
         else:
             self._handle(m.SeatReady(m.Seat(active.job.key, seat.name)))
 
@@ -186,12 +186,12 @@ class Runner:
                 # A conversation can bring down a model server as well as an actor.
                 blame: Status | None = "failed" if _went_down(active, played) else None
             except LinkLost as loss:
-                played = Played(None, {}, Counter(), {}, stay.tab.report, Trouble(str(loss)))
+                played = Played(None, {}, Counter(), {}, stay.tab.report, Outage(str(loss)))
                 blame = "rejected" if loss.crashed else None
             if blame and start.last_chance:
                 played = active.work.condemn(start.items[0], seat.name, blame, played)
-            if played.trouble and seat.stay is stay and seat.state == "up":
-                self._lose(active, seat, played.trouble)
+            if played.outage and seat.stay is stay and seat.state == "up":
+                self._lose(active, seat, played.outage)
             await self._commit(active, seat, stay, played)
             ended = m.ShardEnded(start.shard, played.statuses.keys(), crashed=bool(blame))
         seat.shards -= 1
@@ -210,7 +210,7 @@ class Runner:
                 self._stop(active, "bench", fault)
             elif seat.rejects_everything and played.refusal and active.has_other_venue(seat):
                 cause = f"it rejects all that it is asked ({played.refusal}). See --redo rejected"
-                self._lose(active, seat, Trouble(cause, for_good=True))
+                self._lose(active, seat, Outage(cause, for_good=True))
 
     async def _halt(self, stay: Stay | None) -> None:
         with suppress(LinkLost):
@@ -227,11 +227,11 @@ class Runner:
                     stay.tab.settle(report)
                 seat.stay = None
 
-    def _lose(self, active: ActiveJob, seat: VenueSeat, trouble: Trouble) -> None:
-        active.lose(seat, trouble)
-        if trouble.for_good and not seat.shards:
+    def _lose(self, active: ActiveJob, seat: VenueSeat, outage: Outage) -> None:
+        active.lose(seat, outage)
+        if outage.for_good and not seat.shards:
             self._spawn(active, self._leave(active, seat))
-        self._handle(m.SeatLost(m.Seat(active.job.key, seat.name), trouble.for_good))
+        self._handle(m.SeatLost(m.Seat(active.job.key, seat.name), outage.for_good))
 
     def _on_pulse(self, link: Link, pulse: Pulse) -> Mapping[str, Decimal]:
         grants = {}
@@ -249,7 +249,7 @@ class Runner:
     def _on_loss(self, link: Link, loss: LinkLost) -> None:
         for active, seat in self._seats():
             if seat.stay and seat.stay.link is link and seat.state == "up":
-                self._lose(active, seat, Trouble(str(loss)))
+                self._lose(active, seat, Outage(str(loss)))
 
     def _seats(self) -> list[tuple[ActiveJob, VenueSeat]]:
         return [(active, seat) for active in self._jobs.values() for seat in active.seats.values()]
@@ -261,7 +261,7 @@ class Runner:
 
 
 def _went_down(active: ActiveJob, played: Played) -> bool:
-    return bool(played.trouble and not played.trouble.for_good and not active.stop)
+    return bool(played.outage and not played.outage.for_good and not active.stop)
 
 
 def _explain(error: Exception) -> str:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 from fleet.run.runner.account import Tab
 from fleet.run.runner.link import Link
-from fleet.run.runner.work import RAISES_TO_STOP
+from fleet.run.work import RAISES_TO_STOP
 from fleet.store import ledger
 from fleet.store.progress import VenueProgress, VenueState
 from workers.messages import Played

@@ -1,1 +1,1 @@
-"""Samples of a cell, played on each venue apart: `check`, `parity`, `speed`, `require_parity`."""
+"""Samples of a cell, each stored as a small cell for one venue to play."""

@@ -11,9 +11,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from fleet.analysis.parity_plays import FIRST, record_of
-from fleet.run.owner.stage import Script
-from fleet.run.plan import Plan
-from fleet.run.protocol import Ended, Job
+from fleet.plan.cell import Plan
+from fleet.run.protocol import Ended, Job, Script
 from fleet.run.slices import silent
 from fleet.run.slices.sample import among, ids
 from fleet.store import locks

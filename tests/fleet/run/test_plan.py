@@ -11,7 +11,7 @@ import pytest
 
 from fleet.config.cell import load_cell
 from fleet.errors import Refused
-from fleet.run.plan import plan_cell
+from fleet.plan.cell import plan_cell
 
 BENCH = """
 from pathlib import Path
@@ -87,7 +87,7 @@ def test_arms_share_an_instrument(planned):
 def test_the_id_and_the_order_do_not_depend_on_the_hash_seed(planned):
     planned()
     script = (
-        "import pathlib, fleet.config.cell as c, fleet.run.plan as p;"
+        "import pathlib, fleet.config.cell as c, fleet.plan.cell as p;"
         "plan = p.plan_cell(c.load_cell(pathlib.Path('cell.toml')));"
         "print(plan.manifest.id, plan.cases['id'].to_pylist())"
     )

@@ -12,13 +12,14 @@ from pathlib import Path
 import pytest
 
 from fleet.config.cell import load_cell
-from fleet.run.plan import plan_cell
+from fleet.plan.cell import plan_cell
 from fleet.testing import play_cases
 from tests.support.server import ModelServer, error, flatten
 from workers.bench import Request
 from workers.benches.grounding import Grounding
 from workers.benches.tripwire import Tripwire
-from workers.client import Client, Gate
+from workers.client.client import Client
+from workers.client.gate import Gate
 from workers.conversation import play
 from workers.loader import BenchCode
 from workers.records import transcript_sha256

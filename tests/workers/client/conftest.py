@@ -6,7 +6,9 @@ import pytest
 
 from tests.support.server import ModelServer
 from workers.bench import Request
-from workers.client import Client, Gate, retries
+from workers.client import retries
+from workers.client.client import Client
+from workers.client.gate import Gate
 from workers.settings import ModelSettings, Venue
 
 

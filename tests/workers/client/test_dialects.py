@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from workers.bench import Request, ToolCall
-from workers.client import Gate
-from workers.client.chat import ChatDialect
+from workers.client.anthropic import MessagesDialect
+from workers.client.gate import Gate
 from workers.client.keys import Keys
-from workers.client.messages import MessagesDialect
+from workers.client.openai import ChatDialect
 from workers.client.sender import Sender
 from workers.client.trouble import Trouble
 from workers.client.wire import Response

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from tests.support.server import ModelServer, error
 from workers import limits
-from workers.client import Gate
+from workers.client.gate import Gate
 from workers.faults import Failed, Rejected, VenueDown, VenueOut
 from workers.records import to_json
 

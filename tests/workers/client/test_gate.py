@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from workers.client import Gate
 from workers.client import gate as gate_module
+from workers.client.gate import Gate
 
 
 async def settle():

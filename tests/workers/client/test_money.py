@@ -4,8 +4,7 @@ from decimal import Decimal
 import pytest
 from aiohttp import web
 
-from workers.client import Allowance
-from workers.client.allowance import worst_case
+from workers.client.allowance import Allowance, worst_case
 from workers.settings import Price
 from workers.usage import Tokens
 

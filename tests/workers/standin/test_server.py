@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from workers.bench import Request, ToolCall
-from workers.client import Client, Gate
+from workers.client.client import Client
+from workers.client.gate import Gate
 from workers.faults import Rejected
 from workers.loader import BenchCode
 from workers.settings import ModelSettings, Venue

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from fleet.config.cell import load_cell
-from fleet.run.plan import plan_cell
+from fleet.plan.cell import plan_cell
 
 REPEATING = {"cases": 1200, "distinct": 100}
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 import fleet
-from fleet.run.slices.canary import Canary, estimate
+from fleet.run.commands.canary import Canary, estimate
 from workers.settings import Venue
 
 PRICE = {"input": 100, "output": 1000}

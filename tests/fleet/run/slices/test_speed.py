@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleet.run.slices.timings import Timing, enough_cap, stored_speed
+from fleet.analysis.timings import Timing, enough_cap, stored_speed
 
 
 def test_each_cap_is_played_afresh_and_alone_even_above_the_venues_own(lab):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from fleet.run.snapshot import find_bench, take_snapshot
+from fleet.plan.benches import find_bench
+from fleet.plan.snapshot import take_snapshot
 from fleet.testing import play_cases
 from workers.bench import Request
 from workers.benches.clinic import HOME, Clinic

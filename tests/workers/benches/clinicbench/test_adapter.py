@@ -6,7 +6,7 @@ import pytest
 import fleet
 from fleet.config.cell import load_cell
 from fleet.errors import Refused
-from fleet.run.plan import plan_cell
+from fleet.plan.cell import plan_cell
 from fleet.testing import play_cases
 from tests.support.checkouts import edit, freeze, make_checkout, write_cell
 from tests.support.stored import store_cell

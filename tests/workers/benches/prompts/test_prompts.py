@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import fleet
 from fleet.config.cell import load_cell
 from fleet.errors import Refused
-from fleet.run.plan import plan_cell
+from fleet.plan.cell import plan_cell
 from fleet.testing import play_cases
 from tests.support.stored import store_cell
 from workers.benches.prompts import Prompts, judge

@@ -12,7 +12,7 @@ from fleet.analysis import CellTable, table
 from fleet.errors import Exit, FleetError, Refused
 from fleet.run import queue
 from fleet.run.observer import Observer
-from fleet.run.owner.ending import Verdict
+from fleet.run.owner.ending import Conclusion
 from fleet.run.owner.follow import follow
 from fleet.run.owner.keeper import hand_over
 from fleet.run.owner.ticket import Redo, Ticket, require_same, take
@@ -154,10 +154,10 @@ def _round(entries: Sequence[_Entry], observer: Observer, options: _Options) -> 
             _enqueue(entry, ticket, observer, options.fresh, options.redo)
         if options.detach:
             hand_over(tickets, options.metrics)
-            verdicts = []
+            conclusions = []
         else:
-            verdicts = follow(tickets, observer, foreground=True, metrics=options.metrics)
-    exit_code = _exit_code(tickets, verdicts, observer)
+            conclusions = follow(tickets, observer, foreground=True, metrics=options.metrics)
+    exit_code = _exit_code(tickets, conclusions, observer)
     tables = []
     for cell in (ticket.cell for ticket in tickets if ticket.cell.exists()):
         try:
@@ -181,16 +181,18 @@ def _enqueue(
         observer.notice(ticket.cell.name, warning, warning=True)
 
 
-def _exit_code(tickets: Sequence[Ticket], verdicts: Sequence[Verdict], observer: Observer) -> Exit:
-    codes = [verdict.exit_code for verdict in verdicts]
+def _exit_code(
+    tickets: Sequence[Ticket], conclusions: Sequence[Conclusion], observer: Observer
+) -> Exit:
+    codes = [conclusion.exit_code for conclusion in conclusions]
     if Exit.INTERRUPTED in codes:
         raise KeyboardInterrupt
     refusals = {
-        ticket.cell.name: verdict.message
-        for ticket, verdict in zip(tickets, verdicts, strict=False)
-        if verdict.exit_code == Exit.REFUSED
+        ticket.cell.name: conclusion.message
+        for ticket, conclusion in zip(tickets, conclusions, strict=False)
+        if conclusion.exit_code == Exit.REFUSED
     }
-    if refusals and len(refusals) == len(verdicts):
+    if refusals and len(refusals) == len(conclusions):
         raise Refused("\n".join(f"{name}: {message}" for name, message in refusals.items()))
     for name, message in refusals.items():
         observer.notice(name, message, warning=True)

@@ -1,4 +1,4 @@
-"""Find a cell's bench, and take a copy of the files that it is made of."""
+"""Take a copy of the files that a bench is made of."""
 
 from __future__ import annotations
 
@@ -8,21 +8,16 @@ import inspect
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from itertools import product
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-from fleet.errors import suggest
+from fleet.plan.benches import import_root
 from fleet.store.manifest import BenchRecord, Hashes
 from workers import limits
 from workers.bench import Bench
-from workers.loader import holds_module, import_from
+from workers.loader import holds_module
 from workers.members import split_member
-
-GROUP = "fleet.benches"
-WORKERS = Path(limits.__file__).resolve().parent
 
 
 @dataclass(frozen=True)
@@ -33,39 +28,12 @@ class Snapshot:
     """For each param that is a path, a hash of the contents that can change an answer."""
 
 
-def find_bench(name: str, beside: Path) -> type[Bench]:
-    """A registered name, or `file.py:Class` in a folder. Raises `LookupError` if there is none."""
-    file, colon, attribute = name.rpartition(":")
-    if not colon:
-        registered = entry_points(group=GROUP)
-        if name.endswith(".py"):
-            raise LookupError(f'must name a class too, as in "{name}:Quiz".')
-        if name not in registered.names:
-            raise LookupError(f"{name!r} is not known. {suggest(name, registered.names)}")
-        found: type[Bench] = registered[name].load()
-        return found
-    path = (beside / file).resolve()
-    if not path.is_file() or path.suffix != ".py":
-        hint = suggest(path.name, [other.name for other in path.parent.glob("*.py")])
-        raise LookupError(f"names {beside / file}, and there is no such Python file. {hint}")
-    root, module = _home(path)
-    members = vars(import_from(root, module, version=uuid4().hex))
-    benches: dict[str, type[Bench]] = {
-        key: member
-        for key, member in members.items()
-        if inspect.isclass(member) and issubclass(member, Bench) and member is not Bench
-    }
-    if attribute not in benches:
-        raise LookupError(f"{attribute!r} is no Bench in {file}. {suggest(attribute, benches)}")
-    return benches[attribute]
-
-
 def take_snapshot(
     name: str, bench: Bench, params: Mapping[str, Any], paths: Mapping[str, Path]
 ) -> Snapshot:
     """`params` are the cell's plain params, and `paths` those that name a file or a folder."""
     source = Path(inspect.getfile(type(bench))).resolve()
-    root, module = _home(source)
+    root, module = import_root(source)
     members = {key: split_member(path)[1] for key, path in paths.items()}
     paths = {key: split_member(path)[0].resolve() for key, path in paths.items()}
     instrument, agent, support = _groups(bench, source, root, paths)
@@ -174,16 +142,6 @@ def _imports(path: Path, root: Path) -> Iterator[Path]:
         for depth in range(1, len(parts) + 1):
             stem = root.joinpath(*parts[:depth])
             yield from filter(Path.is_file, (stem / "__init__.py", stem.parent / f"{stem.name}.py"))
-
-
-def _home(source: Path) -> tuple[Path, str]:
-    """The folder from which a file is imported, and its name as a module from there."""
-    root = source.parent
-    # A built-in bench finds the rest of `workers` installed on each node.
-    while (root / "__init__.py").exists() and root.parent != WORKERS:
-        root = root.parent
-    parts = source.relative_to(root).with_suffix("").parts
-    return root, ".".join(parts).removesuffix(".__init__")
 
 
 def _names(path: Path, root: Path, anchors: list[tuple[Path, Path]]) -> list[str]:

@@ -66,9 +66,9 @@ class Work:
 
     def condemn(self, number: int, venue: str, status: Status, wreck: Played) -> Played:
         """Stand in for a conversation that ends its actor or its server whenever it is played."""
-        assert wreck.trouble
+        assert wreck.outage
         (item,) = self.items([number])
-        cause = f"each time it was played, alone too, {venue} went down: {wreck.trouble.cause}"
+        cause = f"each time it was played, alone too, {venue} went down: {wreck.outage.cause}"
         raised = status == "rejected"
         ended = Conversation(item.case, item.trial, status, storable(cause), raised=raised)
         stamp, generations = self.manifest.stamp, [item.generation]

@@ -10,10 +10,10 @@ from functools import partial
 
 from fleet.analysis import Sandbox
 from fleet.analysis.parity_plays import FIRST, Play, record_of
+from fleet.plan.cell import Plan
 from fleet.run.journal import journal
 from fleet.run.owner.stage import Hear, Stage
 from fleet.run.owner.ticket import slice_lock
-from fleet.run.plan import Plan
 from fleet.run.protocol import Ended, Job, Notice
 from fleet.run.slices.host import ROLL_CALL, Host, why_unfinished
 from fleet.run.slices.sample import SIZE, ids, spread

@@ -12,11 +12,10 @@ from typing import TypeVar, get_args
 from fleet.errors import Refused
 from fleet.run import queue
 from fleet.run.observer import Observer
-from fleet.run.owner.follow import secrets_for
 from fleet.run.owner.rehearsal import stand_ins
-from fleet.run.owner.stage import Hear, Script, Stage
+from fleet.run.owner.stage import Hear, Stage
 from fleet.run.owner.ticket import Slicing, require_same, slice_lock, take
-from fleet.run.protocol import Job, Notice
+from fleet.run.protocol import Job, Notice, Script, secrets_for
 from fleet.run.request import Asked
 from fleet.run.slices.host import Host
 from fleet.store import ledger, locks

@@ -9,26 +9,24 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path, PurePath
-from typing import Any, get_args
+from pathlib import Path
 
 import duckdb
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel
 
 from fleet.config.cell import CellFile
-from fleet.config.files import validate
 from fleet.errors import FleetError, Refused, suggest
-from fleet.run.snapshot import find_bench, take_snapshot
+from fleet.plan.benches import find_bench
+from fleet.plan.params import path_params, resolved_params
+from fleet.plan.snapshot import take_snapshot
 from fleet.store.cases import describe, tabulate
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
 from fleet.store.results import REHEARSAL
 from workers import limits
 from workers.bench import Bench
-from workers.members import split_member
-from workers.records import sha256, to_json
+from workers.records import sha256
 
 
 @dataclass(frozen=True)
@@ -49,10 +47,10 @@ def plan_cell(cell: CellFile, *, rehearsal: bool = False) -> Plan:
             if type(error) is not LookupError:
                 raise
             raise cell.refuse(("bench",), str(error)) from None
-        paths = _path_params(kind, cell)
+        paths = path_params(kind, cell)
         plain = {key: value for key, value in settings.params.items() if key not in paths}
         given = plain | {key: str(path) for key, path in paths.items()}
-        params, default_params = _resolved(kind, given, cell)
+        params, default_params = resolved_params(kind, given, cell)
         bench = kind(deepcopy(given))
         snapshot = take_snapshot(settings.bench, bench, plain, paths)
         cases = _shuffled(_list_cases(bench, cell))
@@ -105,59 +103,6 @@ def _blaming_the_bench(cell: CellFile) -> Iterator[None]:
         raise Refused(
             f"{cell.path}: bench {cell.settings.bench!r}: {where}{type(error).__name__}: {error}"
         ) from error
-
-
-def _path_params(kind: type[Bench], cell: CellFile) -> dict[str, Path]:
-    """The params declared as paths, each read from the folder of the file that set it."""
-    paths = {}
-    for key, field in (kind.Params.model_fields if kind.Params else {}).items():
-        given = cell.settings.params.get(key, field.default)
-        if not _holds_path(field.annotation):
-            continue
-        if isinstance(given, list | dict) and given:
-            why = "nests paths, whose contents fleet cannot track. Make it one file or folder."
-            raise cell.refuse(("params", key), why)
-        if isinstance(given, str | Path):
-            path = cell.file_of(("params", key)).parent / Path(given).expanduser()
-            if not split_member(path)[0].exists():
-                raise cell.refuse(("params", key), f"names {path}, which does not exist.")
-            paths[key] = path.resolve()
-    return paths
-
-
-def _holds_path(annotation: Any, seen: frozenset[type] = frozenset()) -> bool:
-    if inner := get_args(annotation):
-        return any(_holds_path(argument, seen) for argument in inner)
-    if not isinstance(annotation, type) or annotation in seen:
-        return False
-    fields = annotation.model_fields.values() if issubclass(annotation, BaseModel) else ()
-    nested = (_holds_path(field.annotation, seen | {annotation}) for field in fields)
-    return issubclass(annotation, PurePath) or any(nested)
-
-
-def _resolved(
-    kind: type[Bench], params: dict[str, Any], cell: CellFile
-) -> tuple[dict[str, Any], list[str]]:
-    """Every param, and the names of those at their default, before the bench can change any."""
-    for key, value in params.items():
-        try:
-            to_json(value)
-        except (TypeError, ValueError):
-            raise cell.refuse(("params", key), "cannot be stored as JSON. Quote it.") from None
-    if not kind.Params:
-        return params, []
-    # A Params model ignores unknown keys by default, and a misspelt one would go unnoticed.
-    fields = [field.alias or key for key, field in kind.Params.model_fields.items()]
-    for key in params:
-        if key not in fields and kind.Params.model_config.get("extra") != "allow":
-            raise cell.refuse(("params", key), f"is not a known key. {suggest(key, fields)}")
-    valid = validate(kind.Params, deepcopy(params), cell.file_of, under=("params",))
-    resolved = valid.model_dump(mode="json")
-    for key, value in valid:
-        if isinstance(value, set | frozenset):  # whose order changes from process to process
-            resolved[key].sort(key=to_json)
-    chosen = valid.model_dump(mode="json", exclude_defaults=True)
-    return resolved, [key for key in resolved if key not in chosen]
 
 
 def _list_cases(bench: Bench, cell: CellFile) -> pa.Table:

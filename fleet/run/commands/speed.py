@@ -10,16 +10,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from fleet.analysis.timings import PREFIX, Speed, Timing, timing_of
 from fleet.config.venues import load_venues
 from fleet.errors import Refused
 from fleet.run import queue
+from fleet.run.commands.slicing import hosting, require_some_venue
 from fleet.run.observer import Observer
-from fleet.run.owner.stage import Script
+from fleet.run.protocol import Script
 from fleet.run.request import ask
-from fleet.run.slices.command import hosting, require_some_venue
 from fleet.run.slices.host import Host, why_unfinished
 from fleet.run.slices.sample import SIZE, spread
-from fleet.run.slices.timings import PREFIX, Speed, Timing, timing_of
 from fleet.store.cell import StoredCell
 from fleet.store.progress import read_progress
 from fleet.store.results import PathLike, Results

@@ -13,12 +13,11 @@ from fleet.analysis import OpenCell, Sandbox, require_same_instrument
 from fleet.analysis.parity import Parity, Scope, compare_slices, played_since, second_is_current
 from fleet.analysis.parity_plays import FIRST, SECOND, Play, record_of
 from fleet.errors import Refused, suggest
+from fleet.plan.cell import Plan
+from fleet.run.commands.slicing import Performance, hosting, require_some_venue
 from fleet.run.observer import Observer
-from fleet.run.owner.stage import Script
-from fleet.run.plan import Plan
-from fleet.run.protocol import Ended
+from fleet.run.protocol import Ended, Script
 from fleet.run.request import Asked, ask
-from fleet.run.slices.command import Performance, hosting, require_some_venue
 from fleet.run.slices.host import Host, why_unfinished
 from fleet.run.slices.sample import SIZE, among, ids, spread
 from fleet.store.cell import StoredCell

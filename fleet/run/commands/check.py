@@ -11,17 +11,16 @@ from typing import Any
 
 from fleet.analysis.notes import NO_MODEL
 from fleet.analysis.parity_plays import known_differences, record_of
-from fleet.config.venues import load_venues
+from fleet.config.venues import load_venues, venues_path
 from fleet.errors import Exit, Refused
 from fleet.run.cluster import find_cluster
+from fleet.run.commands import canary
+from fleet.run.commands.canary import Canary, Estimate
+from fleet.run.commands.slicing import Performance, hosting
 from fleet.run.observer import Observer
-from fleet.run.owner.follow import secrets_for
-from fleet.run.owner.stage import Script, Stage
-from fleet.run.protocol import Ended, Job, Notice
-from fleet.run.request import ask, venues_path
-from fleet.run.slices import canary
-from fleet.run.slices.canary import Canary, Estimate
-from fleet.run.slices.command import Performance, hosting
+from fleet.run.owner.stage import Stage
+from fleet.run.protocol import Ended, Job, Notice, Script, secrets_for
+from fleet.run.request import ask
 from fleet.run.slices.host import ROLL_CALL, Host, roll_call_plan, why_unfinished
 from fleet.run.slices.sample import spread
 from fleet.store.cell import StoredCell

@@ -1,0 +1,53 @@
+"""Find the bench that a cell names."""
+
+from __future__ import annotations
+
+import inspect
+from importlib.metadata import entry_points
+from pathlib import Path
+from uuid import uuid4
+
+from fleet.errors import suggest
+from workers import limits
+from workers.bench import Bench
+from workers.loader import import_from
+
+GROUP = "fleet.benches"
+WORKERS = Path(limits.__file__).resolve().parent
+
+
+def find_bench(name: str, beside: Path) -> type[Bench]:
+    """A registered name, or `file.py:Class` in a folder. Raises `LookupError` if there is none."""
+    file, colon, attribute = name.rpartition(":")
+    if not colon:
+        registered = entry_points(group=GROUP)
+        if name.endswith(".py"):
+            raise LookupError(f'must name a class too, as in "{name}:Quiz".')
+        if name not in registered.names:
+            raise LookupError(f"{name!r} is not known. {suggest(name, registered.names)}")
+        found: type[Bench] = registered[name].load()
+        return found
+    path = (beside / file).resolve()
+    if not path.is_file() or path.suffix != ".py":
+        hint = suggest(path.name, [other.name for other in path.parent.glob("*.py")])
+        raise LookupError(f"names {beside / file}, and there is no such Python file. {hint}")
+    root, module = import_root(path)
+    members = vars(import_from(root, module, version=uuid4().hex))
+    benches: dict[str, type[Bench]] = {
+        key: member
+        for key, member in members.items()
+        if inspect.isclass(member) and issubclass(member, Bench) and member is not Bench
+    }
+    if attribute not in benches:
+        raise LookupError(f"{attribute!r} is no Bench in {file}. {suggest(attribute, benches)}")
+    return benches[attribute]
+
+
+def import_root(source: Path) -> tuple[Path, str]:
+    """The folder from which a file is imported, and its name as a module from there."""
+    root = source.parent
+    # A built-in bench finds the rest of `workers` installed on each node.
+    while (root / "__init__.py").exists() and root.parent != WORKERS:
+        root = root.parent
+    parts = source.relative_to(root).with_suffix("").parts
+    return root, ".".join(parts).removesuffix(".__init__")

@@ -1,0 +1,1 @@
+"""What each command that plays or follows cells does. `fleet.cli` only parses and prints."""
