@@ -14,7 +14,6 @@ from fleet.config.cell import load_cell
 from fleet.plan.cell import plan_cell
 from workers.bench import Bench, Case, Reply, Request
 from workers.conversation import play
-from workers.loader import BenchCode
 from workers.records import Completion, Conversation
 from workers.standin.rules import as_reply, stand_in
 from workers.tools import follow
@@ -30,8 +29,8 @@ def load_bench(cell: str | os.PathLike[str]) -> Bench:
     Raises `Refused` for whatever `fleet submit` would refuse in the cell's file.
     """
     plan = plan_cell(load_cell(Path(cell)))
-    record, scratch = plan.manifest.bench, Path(tempfile.mkdtemp(prefix="fleet-bench-"))
-    bench = BenchCode(record.entry, record.params, record.paths, plan.files).load(scratch)
+    scratch = Path(tempfile.mkdtemp(prefix="fleet-bench-"))
+    bench = plan.code.load(scratch)
     weakref.finalize(bench, shutil.rmtree, scratch, ignore_errors=True)
     return bench
 

@@ -15,6 +15,7 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
+from workers.blame import blame
 from workers.client.gate import Gate
 from workers.conversation import plays_in_thread
 from workers.faults import VenueDown, VenueOut
@@ -85,7 +86,10 @@ class Actor:
             try:
                 bench = await asyncio.to_thread(order.code.load, self._scratch)
             except (Exception, SystemExit) as error:  # noqa: BLE001 - a bench may raise anything
-                cause = f"the bench does not load on this node: {type(error).__name__}: {error}"
+                cause = (
+                    f"the bench does not load on its node ({blame(error)}). Install there what it "
+                    "imports, and name each file that it reads in `instrument` or `agent`"
+                )
                 return Outage(cause, for_good=True)
             if order.id in self._closed:
                 return Outage("its job has ended", for_good=True)

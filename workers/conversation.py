@@ -6,13 +6,13 @@ import asyncio
 import inspect
 import json
 import time
-import traceback
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from workers.bench import Bench, Case, Result
+from workers.blame import blame
 from workers.columns import check_column_names
 from workers.faults import Failed, VenueDown
 from workers.recording import (
@@ -45,7 +45,8 @@ async def play(
             ended = scored(case, trial, await _run(bench, _own_copy(case), model))
     except (Exception, SystemExit, asyncio.CancelledError) as error:  # noqa: BLE001 - anything
         model.gave_up &= isinstance(error, TimeoutError)  # any other error is the real cause
-        ended = Conversation(case, trial, "rejected", _blame(error, bench), raised=True)
+        home = Path(inspect.getfile(inspect.unwrap(bench.play))).parent
+        ended = Conversation(case, trial, "rejected", blame(error, home), raised=True)
     # A bench may raise a cancellation of its own, or swallow one of ours.
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
@@ -94,12 +95,3 @@ def scored(case: Case, trial: int, result: object) -> Conversation:
         record=to_json(result.record),
         turns=store_turns(result.transcript),
     )
-
-
-def _blame(error: BaseException, bench: Bench) -> str:
-    """The exception, at the deepest line of the bench's own code."""
-    home = Path(inspect.getfile(inspect.unwrap(bench.play))).parent
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if Path(frame.filename).is_relative_to(home)]
-    where = f"{Path(own[-1].filename).relative_to(home)}, line {own[-1].lineno}: " if own else ""
-    return storable(f"{where}{type(error).__name__}: {error}"[:1000])

@@ -9,7 +9,7 @@ import asyncio
 import json
 import secrets
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Protocol
 
@@ -17,10 +17,18 @@ from aiohttp import web
 
 from workers import limits
 from workers.bench import Json, Message, Request
+from workers.chat_format import (
+    completion_body,
+    error_body,
+    event_stream,
+    model_list,
+    requested_schema,
+)
 from workers.faults import Fault, Rejected
 from workers.proxies import LOOPBACK, exempt_loopback
 from workers.records import Completion
 
+MODEL = "fleet"
 BACKLOG = 4096
 
 SET_BY_THE_CELL = frozenset(
@@ -104,8 +112,7 @@ class _Gateway:
         route = "/".join(filter(None, http.match_info["route"].split("/")))
         if http.method != "POST":
             if route == "v1/models":
-                card = {"id": "fleet", "object": "model", "created": 0, "owned_by": "fleet"}
-                return web.json_response({"object": "list", "data": [card]})
+                return web.json_response(model_list(MODEL))
             return _error(404, "model.url serves POST /chat/completions and GET /models")
         try:
             if route != "v1/chat/completions":
@@ -131,64 +138,24 @@ def _request(body: Json) -> Request:
     tools = body.get("tools") or None
     if tools and not _is_list_of_objects(tools):
         raise ValueError("`tools` must be a list of objects")
-    return Request(body["messages"], tools, _schema(body.get("response_format")))
+    return Request(body["messages"], tools, requested_schema(body.get("response_format")))
 
 
 def _is_list_of_objects(value: Json) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
 
 
-def _schema(response_format: Json) -> dict[str, Json] | None:
-    match response_format:
-        case None | {"type": "text"}:
-            return None
-        case {"type": "json_object"}:
-            return {"type": "object"}
-        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
-            return schema
-    raise ValueError("`response_format` must be text, json_object, or json_schema with a schema")
-
-
 def _answer(body: Message, completion: Completion) -> web.Response:
-    """It holds no clock and no random id, so that a bench which keeps it stays repeatable."""
-    reply = completion.reply
-    message: Message = {"role": "assistant", "content": reply.text, **reply.message}
-    finish = "length" if reply.cut_short else "tool_calls" if reply.tool_calls else "stop"
-    head = {"id": "chatcmpl-fleet", "created": 0, "model": body.get("model") or "fleet"}
+    model, reply, tokens = body.get("model") or MODEL, completion.reply, completion.tokens
     if not body.get("stream"):
-        choice = {"index": 0, "message": message, "finish_reason": finish}
-        whole = {**head, "object": "chat.completion", "choices": [choice]}
-        return web.json_response(whole | _usage(completion))
-    chunks = list(_chunks(message, finish))
-    if (body.get("stream_options") or {}).get("include_usage"):
-        chunks.append({"choices": [], **_usage(completion)})
-    events = [json.dumps({**head, "object": "chat.completion.chunk", **chunk}) for chunk in chunks]
-    stream = "".join(f"data: {event}\n\n" for event in (*events, "[DONE]"))
+        return web.json_response(completion_body(model, reply, tokens))
+    with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
+    stream = event_stream(model, reply, tokens, with_usage=with_usage)
     return web.Response(text=stream, content_type="text/event-stream")
-
-
-def _chunks(message: Message, finish: str) -> Iterator[Message]:
-    """The whole reply in one piece: no part is sent before it is known to stand."""
-    if calls := message.get("tool_calls"):
-        message = message | {"tool_calls": [{"index": n, **call} for n, call in enumerate(calls)]}
-    yield {"choices": [{"index": 0, "delta": message, "finish_reason": None}]}
-    yield {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}
-
-
-def _usage(completion: Completion) -> Message:
-    if not (tokens := completion.tokens):
-        return {}
-    return {
-        "usage": {
-            "prompt_tokens": tokens.input,
-            "completion_tokens": tokens.output,
-            "total_tokens": tokens.input + tokens.output,
-            "prompt_tokens_details": {"cached_tokens": tokens.cache_read},
-        }
-    }
 
 
 def _error(status: int, message: str) -> web.Response:
     """Always a 4xx that clients don't retry: a fault has had the retries that it deserved."""
-    error = {"message": message, "type": "fleet_error", "param": None, "code": None}
-    return web.json_response({"error": error}, status=status, headers={"x-should-retry": "false"})
+    return web.json_response(
+        error_body(message), status=status, headers={"x-should-retry": "false"}
+    )

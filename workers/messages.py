@@ -12,7 +12,6 @@ from workers.bench import Case
 from workers.loader import BenchCode
 from workers.records import Status
 from workers.settings import ModelSettings, Venue
-from workers.shard import FactTypes
 from workers.usage import Usage
 
 
@@ -86,7 +85,6 @@ class Played:
     statuses: Mapping[int, Status]
     raised: Counter[str]
     """Exceptions in the bench, by cause."""
-    fact_types: FactTypes
     report: Report
     outage: Outage | None = None
     answered: int = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -132,13 +133,20 @@ class Venue(Settings):
     @property
     def address(self) -> str:
         """The same for any spelling of one server's URL."""
-        url = urlsplit(self.url)
+        url = urlsplit(self.base_url)
         host = "127.0.0.1" if url.hostname == "localhost" else url.hostname
         port = url.port or (443 if url.scheme == "https" else 80)
-        path = url.path.rstrip("/")
-        for route in ("/chat/completions", "/messages", "/v1"):
-            path = path.removesuffix(route)
-        return f"{host}:{port}{path}"
+        return f"{host}:{port}{url.path.removesuffix('/v1')}"
+
+    @property
+    def base_url(self) -> str:
+        """Where the API's routes start, from any way of writing `url`."""
+        url = urlsplit(self.url)
+        given = url.path.rstrip("/")
+        path = re.sub(r"/(chat/completions|messages|models)$", "", given)
+        if path == given and not re.search(r"/v\d", path):
+            path += "/v1"
+        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
 
     @field_validator("url", "proxy")
     @classmethod

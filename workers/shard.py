@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from workers.bench import Reply, ToolCall
 from workers.columns import ColumnType, column_type
-from workers.records import Call, Conversation, case_sha256, to_json, transcript_sha256
+from workers.records import Call, Completion, Conversation, case_sha256, to_json, transcript_sha256
+from workers.usage import Tokens
 
 STAMP_KEY = b"fleet.stamp"
 """In the file's metadata: the stamp of the results folder that it was played for."""
@@ -79,15 +82,42 @@ def encode(
     """One shard file. `generations` goes with `conversations`, and defaults to all zero."""
     numbers = [0] * len(conversations) if generations is None else generations
     rows = [_row(c, venue, number) for c, number in zip(conversations, numbers, strict=True)]
-    types = {name: sorted(kinds) for name, kinds in fact_types(conversations).items()}
+    types = {name: sorted(kinds) for name, kinds in _fact_types(conversations).items()}
     schema = SCHEMA.with_metadata({STAMP_KEY: stamp, FACTS_KEY: json.dumps(types)})
+    return parquet(pa.Table.from_pylist(rows, schema), write_statistics=False)
+
+
+def parquet(table: pa.Table, **options: Any) -> bytes:
     sink = pa.BufferOutputStream()
-    table = pa.Table.from_pylist(rows, schema)
-    pq.write_table(table, sink, compression="zstd", write_statistics=False)
+    pq.write_table(table, sink, compression="zstd", **options)
     return sink.getvalue().to_pybytes()
 
 
-def fact_types(conversations: Iterable[Conversation]) -> FactTypes:
+def decode_call(row: Mapping[str, Any]) -> Call:
+    rest = json.loads(row["reply"])
+    tool_calls = [ToolCall(**call) for call in rest["tool_calls"]]
+    reply = Reply(row["text"], tool_calls, rest["message"], row["cut_short"])
+    how = {name: row[name] for name in ("thought", "reused", "seconds", "attempts")}
+    return Call(row["request"], row["reply"], Completion(reply, tokens_of(row), **how))
+
+
+def tokens_of(call: Mapping[str, Any]) -> Tokens | None:
+    """Of a stored call. `None` where the server gave no count."""
+    counts = [call[f"{kind.name}_tokens"] for kind in fields(Tokens)]
+    return None if None in counts else Tokens(*counts)
+
+
+def add_fact_types(known: FactTypes, more: FactTypes) -> None:
+    for name, types in more.items():
+        known.setdefault(name, set()).update(types)
+
+
+def fact_types_in(content: bytes) -> FactTypes:
+    metadata = pq.read_metadata(pa.BufferReader(content)).metadata or {}
+    return {name: set(types) for name, types in json.loads(metadata[FACTS_KEY]).items()}
+
+
+def _fact_types(conversations: Iterable[Conversation]) -> FactTypes:
     types: FactTypes = {}
     for conversation in conversations:
         for name, value in conversation.facts.items():

@@ -62,7 +62,6 @@ class Batch:
             content,
             {item.number: conversation.status for item, conversation in self.finished},
             Counter(str(c.cause) for c in conversations if c.raised),
-            shard.fact_types(conversations),
             self.stay.report(),
             self.outage,
             sum(c.status == "scored" and bool(c.calls) for c in conversations),
@@ -136,15 +135,15 @@ class Stay:
 
     def report(self) -> Report:
         """Safe to call from the thread that renews the lease."""
-        client = self.client
+        client, meter = self.client, self.client.meter
         return Report(
             sequence=next(self._sequence),
-            usage=client.usage,
+            usage=meter.usage,
             finished=self.finished.copy(),
-            errors=dict(client.errors),
-            latency=client.latency,
-            latency_seconds=client.latency_seconds,
-            reuse=client.reuse_state,
+            errors=dict(meter.errors),
+            latency=meter.latency,
+            latency_seconds=meter.latency_seconds,
+            reuse=client.reuse.state,
             wanted_usd=client.allowance.wanted,
             starved_usd=client.allowance.starved,
         )

@@ -160,10 +160,4 @@ def _unlike_venues(cell: OpenCell) -> Iterator[str]:
 
 def _firings(cell: OpenCell) -> Iterator[str]:
     for firing in cell.manifest.firings:
-        limit = f"{firing.limit:,}"
-        if isinstance(firing.above, str):
-            limit = f"{firing.above}'s {limit} on the same cases"
-        yield (
-            f"A watch rule fired ({firing.action}): {firing.measure} was {firing.count:,}, above "
-            f"{limit}, with {firing.scored:,} scored."
-        )
+        yield f"A watch rule fired ({firing.action}): {firing}."

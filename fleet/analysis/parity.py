@@ -135,8 +135,7 @@ def compare_slices(cell: StoredCell, scope: Scope) -> Parity:
 
 def stored_parity(cell: StoredCell) -> Parity | None:
     """The venues that were last compared, as their slices stand. No venue is asked."""
-    found = map(StoredCell, cell.folder.glob(f"slices/{FIRST}/[!.]*"))
-    manifests = [stored.manifest() for stored in found if stored.exists()]
+    manifests = [stored.manifest() for stored in cell.slices(FIRST)]
     if not manifests:
         return None
     listed = max(manifests, key=lambda manifest: manifest.order.queued_at).run.venues or ()

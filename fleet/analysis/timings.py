@@ -110,8 +110,8 @@ def timing_of(stored: StoredCell) -> Timing | None:
 
 def stored_speed(cell: StoredCell) -> Speed | None:
     """Each venue as it was last timed. Caps from an earlier command are left out."""
-    found = map(StoredCell, cell.folder.glob(f"slices/{PREFIX}[0-9]*/[!.]*"))
-    asked_at = {stored: stored.manifest().order.queued_at for stored in found if stored.exists()}
+    found = cell.slices(f"{PREFIX}[0-9]*")
+    asked_at = {stored: stored.manifest().order.queued_at for stored in found}
     latest = {
         stored.name: asked_at[stored] for stored in sorted(asked_at, key=asked_at.__getitem__)
     }

@@ -7,6 +7,7 @@ import sys
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +27,16 @@ class Places:
 
 
 pass_places = click.make_pass_decorator(Places)
+
+
+rehearse_option = click.option(
+    "--rehearse", is_flag=True, help="Play against stand-ins on loopback, with no model."
+)
+
+
+def stacked(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several options as one decorator, in the order in which help lists them."""
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
 def format_option(*, tabular: bool = False) -> Callable[[F], F]:

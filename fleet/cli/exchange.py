@@ -49,7 +49,7 @@ def import_(places: Places, /, paths: tuple[str, ...], name: str | None, form: s
     if form == "json":
         echo_json([cell.to_json() for cell in made])
     if len(made) < len(sources):
-        raise click.exceptions.Exit(Exit.AGAINST if made else Exit.REFUSED)
+        raise SystemExit(Exit.AGAINST if made else Exit.REFUSED)
 
 
 @click.command()
@@ -112,7 +112,7 @@ def replay(places: Places, /, cell: str, source: str | None, name: str | None, f
     if form == "json":
         echo_json(made.to_json())
     if made.unrecorded or made.raised:
-        raise click.exceptions.Exit(Exit.AGAINST)
+        raise SystemExit(Exit.AGAINST)
 
 
 def _report(cell: NewCell, done: str, form: str) -> None:

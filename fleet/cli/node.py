@@ -7,7 +7,14 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from fleet.cli._shared import F, Places, echo_json, format_option, pass_places, tell
+from fleet.cli._shared import (
+    Places,
+    echo_json,
+    format_option,
+    pass_places,
+    stacked,
+    tell,
+)
 
 if TYPE_CHECKING:
     from fleet.run.cluster.membership import Member
@@ -23,14 +30,15 @@ def node() -> None:
     """
 
 
-def _start_options(command: F) -> F:
-    ip = click.option(
+_start_options = stacked(
+    click.option(
         "--ip", metavar="IP", help="This machine's own address. Default: worked out from ADDRESS."
-    )
-    foreground = click.option(
+    ),
+    click.option(
         "--foreground", is_flag=True, help="Stay in the foreground, for systemd or launchd."
-    )
-    return ip(foreground(format_option()(command)))
+    ),
+    format_option(),
+)
 
 
 @node.command()

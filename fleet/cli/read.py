@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from fleet.cli._shared import F, Places, format_option, pass_places, tell
+from fleet.cli._shared import Places, format_option, pass_places, stacked, tell
 from workers.limits import CONVERSATIONS
 
 trial_option = click.option(
@@ -32,36 +32,32 @@ def _names(_: object, __: object, given: tuple[str, ...]) -> list[str]:
     return [name for item in given for name in item.split(",")]
 
 
-def question_options(command: F) -> F:
-    """The options with which a new question needs no change to the bench."""
-    options = [
-        click.option("--where", metavar="SQL", help="Count only conversations that meet this."),
-        click.option(
-            "--by",
-            metavar="DIAL,...",
-            multiple=True,
-            callback=_names,
-            help="Give rates for each level of these dials or facts.",
-        ),
-        click.option(
-            "--measure",
-            "measures",
-            metavar="NAME=SQL",
-            multiple=True,
-            callback=_measures,
-            help="Add a measure: how often this condition holds. May be repeated.",
-        ),
-        click.option(
-            "--only",
-            metavar="MEASURE,...",
-            multiple=True,
-            callback=_names,
-            help="Give these measures alone.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+# With these, a new question needs no change to the bench.
+question_options = stacked(
+    click.option("--where", metavar="SQL", help="Count only conversations that meet this."),
+    click.option(
+        "--by",
+        metavar="DIAL,...",
+        multiple=True,
+        callback=_names,
+        help="Give rates for each level of these dials or facts.",
+    ),
+    click.option(
+        "--measure",
+        "measures",
+        metavar="NAME=SQL",
+        multiple=True,
+        callback=_measures,
+        help="Add a measure: how often this condition holds. May be repeated.",
+    ),
+    click.option(
+        "--only",
+        metavar="MEASURE,...",
+        multiple=True,
+        callback=_names,
+        help="Give these measures alone.",
+    ),
+)
 
 
 @click.command()

@@ -7,42 +7,38 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fleet.cli._shared import F, Places, format_option, pass_places, tell
+from fleet.cli._shared import Places, format_option, pass_places, rehearse_option, stacked, tell
 from fleet.run.metrics import address
 
 if TYPE_CHECKING:
     from fleet.run.commands.submit import Submitted
 
 
-def _run_options(command: F) -> F:
-    options: list[Callable[[Any], Any]] = [
-        click.option("--detach", is_flag=True, help="Queue the cells and return at once."),
-        click.option(
-            "--metrics-port",
-            type=click.IntRange(0, 65_535),
-            default=address.usual_port,
-            envvar=address.PORT_VARIABLE,
-            metavar="P",
-            help="Serve Prometheus metrics on this port, or with 0 on none. "
-            f"Default: $FLEET_METRICS_PORT, else {address.PORT} (0 under another $FLEET_STATE).",
-        ),
-        click.option(
-            "--metrics-host",
-            default=address.LOOPBACK,
-            metavar="HOST",
-            help="Serve them on this address. Default: 127.0.0.1.",
-        ),
-        format_option(tabular=True),
-        pass_places,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_run_options = stacked(
+    click.option("--detach", is_flag=True, help="Queue the cells and return at once."),
+    click.option(
+        "--metrics-port",
+        type=click.IntRange(0, 65_535),
+        default=address.usual_port,
+        envvar=address.PORT_VARIABLE,
+        metavar="P",
+        help="Serve Prometheus metrics on this port, or with 0 on none. "
+        f"Default: $FLEET_METRICS_PORT, else {address.PORT} (0 under another $FLEET_STATE).",
+    ),
+    click.option(
+        "--metrics-host",
+        default=address.LOOPBACK,
+        metavar="HOST",
+        help="Serve them on this address. Default: 127.0.0.1.",
+    ),
+    format_option(tabular=True),
+    pass_places,
+)
 
 
 @click.command()
 @click.argument("cells", nargs=-1, required=True, metavar="CELL...")
-@click.option("--rehearse", is_flag=True, help="Play against stand-ins on loopback, with no model.")
+@rehearse_option
 @click.option(
     "--limit", type=click.IntRange(1), metavar="N", help="Play the first N cases, and no more."
 )

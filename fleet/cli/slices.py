@@ -7,11 +7,8 @@ from typing import Any
 
 import click
 
-from fleet.cli._shared import Places, format_option, pass_places
+from fleet.cli._shared import Places, format_option, pass_places, rehearse_option
 
-rehearse_option = click.option(
-    "--rehearse", is_flag=True, help="Play against stand-ins on loopback, with no model."
-)
 size_option = click.option(
     "--size", type=click.IntRange(1), metavar="N", help="The cases in the slice. Default: 576."
 )

@@ -51,7 +51,7 @@ def _contents(cell: StoredCell) -> Iterator[tuple[Path, bytes]]:
     for file in sorted([*found, *cell.scan().whole]):
         if file.is_file() and file.suffix != PARTIAL:
             yield file, file.read_bytes()
-    for inner in _slices(cell):
+    for inner in cell.slices():
         yield from _contents(inner)
 
 
@@ -140,10 +140,5 @@ def _check(cell: StoredCell) -> None:
         raise ValueError(f"shards/{path.name} does not belong, as {why}")
     with cell.editing() as manifest:
         put_to_rest(manifest, complete=manifest.order.state == "complete")
-    for inner in _slices(cell):
+    for inner in cell.slices():
         _check(inner)
-
-
-def _slices(cell: StoredCell) -> list[StoredCell]:
-    found = sorted(cell.folder.glob(f"slices/[!.]*/[!.]*/{MANIFEST}"))
-    return [StoredCell(path.parent) for path in found]

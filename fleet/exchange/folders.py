@@ -59,17 +59,13 @@ def read_folder(folder: Path, bench: str, known: RunFolders, draft: Draft) -> li
 
 def _record(name: str, bench: type[Bench], reading: Reading) -> BenchRecord:
     files = reading.run.files
-    return BenchRecord(
+    return BenchRecord.of(
+        bench,
         name=name,
         params=dict(reading.run.params),
         instrument=reading.instrument,
         agent=reading.agent,
         support={file: hashlib.sha256(content).hexdigest() for file, content in files.items()},
-        measures=dict(bench.measures),
-        levels={dial: list(levels) for dial, levels in bench.levels.items()},
-        views=dict(bench.views),
-        passes=bench.passes,
-        note=bench.note,
     )
 
 

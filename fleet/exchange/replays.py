@@ -27,10 +27,11 @@ from fleet.store.manifest import Manifest, changes
 from fleet.store.results import REHEARSAL, CellLike, PathLike, Results, find_cell
 from fleet.text import counted
 from workers.bench import Bench, Case, Request
+from workers.blame import blame
 from workers.conversation import play, scored
 from workers.faults import Rejected
 from workers.loader import BenchCode
-from workers.records import Completion, Conversation, request_json, storable
+from workers.records import Completion, Conversation, request_json
 
 UNRECORDED = "it asked the model something that was not recorded"
 CAUSES_NAMED = 3
@@ -91,7 +92,7 @@ def _plan(path: Path, results: PathLike | None, was: Manifest) -> Plan:
             f"{stored.name} was imported without its bench. To score it again, give a cell's file: "
             f"fleet replay CELL.toml --from {stored.name}"
         )
-    return Plan(stored.manifest(), stored.cases(), dict(stored.code().files))
+    return Plan.stored_in(stored)
 
 
 def _manifest(was: Manifest, now: Manifest) -> Manifest:
@@ -110,10 +111,10 @@ def _hand_on_notes(source: StoredCell, cell: StoredCell) -> None:
 
 async def _play_all(plan: Plan, rows: Rows, again: Again, draft: Draft) -> Counter[str]:
     """Counts the conversations that were unrecorded or raised, by cause."""
-    record, causes = plan.manifest.bench, Counter[str]()
+    causes = Counter[str]()
     positions = {case_id: n for n, case_id in enumerate(plan.cases["id"].to_pylist())}
     with tempfile.TemporaryDirectory() as scratch:
-        bench = _load(BenchCode(record.entry, record.params, record.paths, plan.files), scratch)
+        bench = _load(plan.code, scratch)
         for venue, old in conversations(rows):
             planned = old.case.id in positions and old.trial < plan.manifest.trials
             if not planned or old.status == "failed":
@@ -133,7 +134,10 @@ def _load(code: BenchCode, scratch: str) -> Bench:
     try:
         return code.load(Path(scratch))
     except Exception as error:
-        raise Refused(f"The bench does not load: {type(error).__name__}: {error}") from error
+        raise Refused(
+            f"The bench does not load ({blame(error)}). Install what it imports, or give the "
+            "file of a cell whose bench loads."
+        ) from error
 
 
 def _from_calls(was: Manifest, now: Manifest) -> Again:
@@ -181,7 +185,7 @@ def _from_records(was: Manifest, plan: Plan) -> Again:
         try:
             return scored(case, old.trial, known.rescore(bench, json.loads(old.record)))
         except Exception as error:  # noqa: BLE001 - a scorer may raise anything
-            cause = storable(f"{known.scorer}: {type(error).__name__}: {error}"[:1000])
+            cause = f"{known.scorer}: {blame(error)}"
             return Conversation(case, old.trial, "rejected", cause, raised=True)
 
     return again

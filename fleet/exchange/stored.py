@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -12,9 +11,9 @@ import pyarrow.parquet as pq
 from fleet.analysis.rows import KEY, Rows
 from fleet.analysis.sandbox import Sandbox
 from fleet.store.cell import StoredCell
-from workers.bench import Case, Reply, ToolCall
-from workers.records import Call, Completion, Conversation
-from workers.usage import Tokens
+from workers.bench import Case
+from workers.records import Conversation
+from workers.shard import decode_call
 
 PLAIN = ("trial", "status", "cause", "raised", "record", "seconds")
 
@@ -42,14 +41,4 @@ def conversations(rows: Rows) -> Iterator[tuple[str, Conversation]]:
 
 def _conversation(row: dict[str, Any]) -> Conversation:
     plain = {name: row[name] for name in PLAIN}
-    return Conversation(Case(row["case_id"]), calls=[_call(c) for c in row["calls"]], **plain)
-
-
-def _call(row: dict[str, Any]) -> Call:
-    rest = json.loads(row["reply"])
-    tool_calls = [ToolCall(**call) for call in rest["tool_calls"]]
-    reply = Reply(row["text"], tool_calls, rest["message"], row["cut_short"])
-    counts = [row[f"{kind}_tokens"] for kind in ("uncached", "cache_read", "cache_write", "output")]
-    how = {name: row[name] for name in ("thought", "reused", "seconds", "attempts")}
-    tokens = None if None in counts else Tokens(*counts)
-    return Call(row["request"], row["reply"], Completion(reply, tokens, **how))
+    return Conversation(Case(row["case_id"]), calls=list(map(decode_call, row["calls"])), **plain)

@@ -16,21 +16,25 @@ GROUP = "fleet.benches"
 WORKERS = Path(limits.__file__).resolve().parent
 
 
+class NoSuchBench(Exception):
+    """The message goes on from the word `bench`."""
+
+
 def find_bench(name: str, beside: Path) -> type[Bench]:
-    """A registered name, or `file.py:Class` in a folder. Raises `LookupError` if there is none."""
+    """A registered name, or `file.py:Class` in a folder."""
     file, colon, attribute = name.rpartition(":")
     if not colon:
         registered = entry_points(group=GROUP)
         if name.endswith(".py"):
-            raise LookupError(f'must name a class too, as in "{name}:Quiz".')
+            raise NoSuchBench(f'must name a class too, as in "{name}:Quiz".')
         if name not in registered.names:
-            raise LookupError(f"{name!r} is not known. {suggest(name, registered.names)}")
+            raise NoSuchBench(f"{name!r} is not known. {suggest(name, registered.names)}")
         found: type[Bench] = registered[name].load()
         return found
     path = (beside / file).resolve()
     if not path.is_file() or path.suffix != ".py":
         hint = suggest(path.name, [other.name for other in path.parent.glob("*.py")])
-        raise LookupError(f"names {beside / file}, and there is no such Python file. {hint}")
+        raise NoSuchBench(f"names {beside / file}, and there is no such Python file. {hint}")
     root, module = import_root(path)
     members = vars(import_from(root, module, version=uuid4().hex))
     benches: dict[str, type[Bench]] = {
@@ -39,7 +43,7 @@ def find_bench(name: str, beside: Path) -> type[Bench]:
         if inspect.isclass(member) and issubclass(member, Bench) and member is not Bench
     }
     if attribute not in benches:
-        raise LookupError(f"{attribute!r} is no Bench in {file}. {suggest(attribute, benches)}")
+        raise NoSuchBench(f"{attribute!r} is no Bench in {file}. {suggest(attribute, benches)}")
     return benches[attribute]
 
 

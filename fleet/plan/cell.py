@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ import pyarrow as pa
 
 from fleet.config.cell import CellFile
 from fleet.errors import FleetError, Refused, suggest
-from fleet.plan.benches import find_bench
+from fleet.plan.benches import NoSuchBench, find_bench
 from fleet.plan.params import path_params, resolved_params
 from fleet.plan.snapshot import take_snapshot
 from fleet.store.cases import describe, tabulate
@@ -26,6 +25,8 @@ from fleet.store.manifest import Manifest
 from fleet.store.results import REHEARSAL
 from workers import limits
 from workers.bench import Bench
+from workers.blame import blame
+from workers.loader import BenchCode
 from workers.records import sha256
 
 
@@ -35,19 +36,22 @@ class Plan:
 
     manifest: Manifest
     cases: pa.Table
-    files: dict[str, bytes]
+    files: Mapping[str, bytes]
+
+    @classmethod
+    def stored_in(cls, cell: StoredCell) -> Plan:
+        return cls(cell.manifest(), cell.cases(), cell.code().files)
+
+    @property
+    def code(self) -> BenchCode:
+        return self.manifest.bench.code(self.files)
 
 
 def plan_cell(cell: CellFile, *, rehearsal: bool = False) -> Plan:
     settings = cell.settings
-    with _blaming_the_bench(cell):
-        try:
-            kind = find_bench(settings.bench, cell.file_of(("bench",)).parent)
-        except LookupError as error:
-            if type(error) is not LookupError:
-                raise
-            raise cell.refuse(("bench",), str(error)) from None
-        paths = path_params(kind, cell)
+    kind = _bench_of(cell)
+    paths = path_params(kind, cell)
+    with _blaming_the_bench(cell, Path(inspect.getfile(kind)).parent, *paths.values()):
         plain = {key: value for key, value in settings.params.items() if key not in paths}
         given = plain | {key: str(path) for key, path in paths.items()}
         params, default_params = resolved_params(kind, given, cell)
@@ -78,31 +82,31 @@ def plan_again(cell: StoredCell, *, rehearsal: bool) -> Plan:
         rehearsal=rehearsal,
         **{key: getattr(stored, key) for key in asked},
     )
-    return Plan(manifest, cell.cases(), dict(cell.code().files))
+    return Plan(manifest, cell.cases(), cell.code().files)
+
+
+def _bench_of(cell: CellFile) -> type[Bench]:
+    name, beside = cell.settings.bench, cell.file_of(("bench",)).parent
+    with _blaming_the_bench(cell, (beside / name).parent.resolve()):
+        try:
+            return find_bench(name, beside)
+        except NoSuchBench as error:
+            raise cell.refuse(("bench",), str(error)) from None
 
 
 @contextmanager
-def _blaming_the_bench(cell: CellFile) -> Iterator[None]:
+def _blaming_the_bench(cell: CellFile, *homes: Path) -> Iterator[None]:
     """Whatever a bench raises before anything has run is a refusal, with its file and line."""
+    subject = f"{cell.path}: bench {cell.settings.bench!r}"
     try:
         yield
     except FleetError:
         raise
     except ValueError as error:
-        raise Refused(f"{cell.path}: bench {cell.settings.bench!r}: {error}") from error
+        raise Refused(f"{subject}: {error}") from error
     except (Exception, SystemExit) as error:
-        ours = [Path(__file__).parents[1], Path(inspect.__file__).parent]
-        theirs = [
-            f"{frame.filename}, line {frame.lineno}: "
-            for frame in traceback.extract_tb(error.__traceback__)
-            if Path(frame.filename).is_file()
-            and not any(Path(frame.filename).is_relative_to(folder) for folder in ours)
-            and Path(frame.filename).name != "loader.py"
-        ]
-        where = theirs[-1] if theirs else ""
-        raise Refused(
-            f"{cell.path}: bench {cell.settings.bench!r}: {where}{type(error).__name__}: {error}"
-        ) from error
+        slip = blame(error, *homes).rstrip(".")
+        raise Refused(f"{subject}: {slip}. Mend the bench, and try again.") from error
 
 
 def _list_cases(bench: Bench, cell: CellFile) -> pa.Table:

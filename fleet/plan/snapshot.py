@@ -54,7 +54,8 @@ def take_snapshot(
     def listed(group: set[Path]) -> Hashes:
         return {name: digest for path in sorted(group) for name, digest in hashes[path].items()}
 
-    record = BenchRecord(
+    record = BenchRecord.of(
+        bench,
         name=name,
         commit=_commit(source.parent, instrument | agent),
         entry=f"{module}:{type(bench).__name__}",
@@ -63,11 +64,6 @@ def take_snapshot(
         instrument=listed(instrument),
         agent=listed(agent),
         support=listed(support),
-        measures=dict(bench.measures),
-        levels={dial: list(levels) for dial, levels in bench.levels.items()},
-        views=dict(bench.views),
-        passes=bench.passes,
-        note=bench.note,
     )
     decisive = record.instrument | record.agent
     contents = {key: _contents(decisive, places[key].as_posix()) + members[key] for key in paths}

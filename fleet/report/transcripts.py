@@ -20,6 +20,7 @@ from fleet.report.formats import (
 )
 from fleet.report.tables import merged_notes
 from fleet.text import counted
+from workers.shard import tokens_of
 
 if TYPE_CHECKING:
     from fleet.analysis.conversations import Matches, Transcript
@@ -122,9 +123,8 @@ def _turns(transcript: Transcript) -> list[tuple[str, str]]:
 
 def _call_title(number: int, call: Mapping[str, Any]) -> str:
     facts = [f"Model call {number}"]
-    if call["output_tokens"] is not None:
-        taken = sum(call[f"{kind}_tokens"] for kind in ("uncached", "cache_read", "cache_write"))
-        facts.append(f"{taken:,} tokens in and {call['output_tokens']:,} out")
+    if tokens := tokens_of(call):
+        facts.append(f"{tokens.input:,} tokens in and {tokens.output:,} out")
     facts.append("reused" if call["reused"] else f"{call['seconds']:.2f} s")
     return ", ".join(facts + ["cut short"] * call["cut_short"])
 

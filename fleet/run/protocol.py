@@ -39,7 +39,7 @@ class Job:
     cap: int | None = None
     """Replaces the venues' caps. Only `fleet speed` sets it."""
     metrics: tuple[str, int] | None = None
-    """The address at which to serve metrics."""
+    """The address at which to serve metrics. By default, the usual one in the command's shell."""
 
     @property
     def key(self) -> str:

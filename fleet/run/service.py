@@ -17,7 +17,6 @@ from contextlib import suppress
 import structlog
 
 from fleet.run.cluster import Cluster, ClusterUnreachable, connected
-from fleet.run.metrics.address import usual_port
 from fleet.run.metrics.board import Board
 from fleet.run.metrics.endpoint import Endpoint
 from fleet.run.protocol import (
@@ -42,10 +41,10 @@ log = structlog.get_logger()
 
 
 class Service:
-    def __init__(self, cluster: Cluster, metrics_port: int) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._board = Board()
-        self._metrics = Endpoint(self._board, metrics_port)
+        self._metrics = Endpoint(self._board)
         self._runner = Runner(cluster, self._board.update)
         self._callers = 0
         self._last_hang_up = 0.0
@@ -136,7 +135,6 @@ def main(place: RunnerPlace) -> None:
     lock = locks.acquire(place.lock)
     if lock is None:
         return
-    metrics_port = usual_port()  # now, as Ray is given another HOME
     place.socket.unlink(missing_ok=True)
     with lock, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(place.socket))
@@ -145,7 +143,7 @@ def main(place: RunnerPlace) -> None:
         try:
             with connected(place.cluster) as cluster:
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Ray's handler would unwind the loop
-                asyncio.run(Service(cluster, metrics_port).serve(listener))
+                asyncio.run(Service(cluster).serve(listener))
         except ClusterUnreachable as trouble:
             _turn_away(listener, str(trouble))
         finally:

@@ -82,8 +82,8 @@ class Work:
         self.committed += len(played.statuses)
         self._ever_scored |= "scored" in played.statuses.values()
         self._raised += played.raised
-        for name, types in played.fact_types.items():
-            self._fact_types.setdefault(name, set()).update(types)
+        if played.content:
+            shard.add_fact_types(self._fact_types, shard.fact_types_in(played.content))
 
     def bench_fault(self) -> str | None:
         """Why it would be a waste to go on, if it would."""

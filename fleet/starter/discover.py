@@ -26,20 +26,19 @@ class Discovered:
 
 
 def discover(url: str, model: str | None, api_key_env: str | None) -> Discovered:
-    url = (url if "://" in url else f"http://{url}").rstrip("/")
-    root = url.removesuffix("/chat/completions").removesuffix("/models").removesuffix("/v1")
-    given = {"url": f"{root}/v1", "api_key_env": api_key_env}
+    given = {"url": url if "://" in url else f"http://{url}", "api_key_env": api_key_env}
     draft = {"kind": "openai", "model": "unknown", "concurrency": USUAL_CAP} | given
     venue = validate(Venue, draft, lambda key: Path("fleet init"))
     if refusals := review(venue, ModelSettings(name=venue.model)).refusals:
         raise Refused(refusals[0])
+    base = venue.base_url
     with httpx.Client(headers=_key(api_key_env), timeout=TIMEOUT_SECONDS, trust_env=False) as http:
-        cards = _model_cards(http, f"{venue.url}/models")
+        cards = _model_cards(http, f"{base}/models")
         chosen = model or next((name for name in cards if "embed" not in name), next(iter(cards)))
         if chosen not in cards:
-            raise Refused(f"{venue.url} does not serve {chosen!r}. {suggest(chosen, cards)}")
-        kind, cap = _kind_and_cap(http, root, cards[chosen])
-    found = {"kind": kind, "model": chosen, "concurrency": cap}
+            raise Refused(f"{base} does not serve {chosen!r}. {suggest(chosen, cards)}")
+        kind, cap = _kind_and_cap(http, base.removesuffix("/v1"), cards[chosen])
+    found = {"kind": kind, "url": base, "model": chosen, "concurrency": cap}
     return Discovered(venue.model_copy(update=found), [name for name in cards if name != chosen])
 
 

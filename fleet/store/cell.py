@@ -23,6 +23,7 @@ from fleet.store.atomic import PARTIAL, sync_folder, write_atomically
 from fleet.store.cases import describe
 from fleet.store.manifest import FORMAT, Manifest
 from workers.loader import BenchCode
+from workers.shard import parquet
 
 MANIFEST = "manifest.json"
 
@@ -97,9 +98,7 @@ class StoredCell:
             path = self._snapshot_path(name)
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, content)
-        sink = pa.BufferOutputStream()
-        pq.write_table(cases, sink, compression="zstd")
-        write_atomically(self.folder / "cases.parquet", sink.getvalue().to_pybytes())
+        write_atomically(self.folder / "cases.parquet", parquet(cases))
 
     def cases(self) -> pa.Table:
         """The cases in the order of the plan, checked against the manifest."""
@@ -123,7 +122,7 @@ class StoredCell:
             files[name] = path.read_bytes() if path.is_file() else b""
             if hashlib.sha256(files[name]).hexdigest() != expected:
                 raise _damaged(path)
-        return BenchCode(bench.entry, bench.params, bench.paths, files)
+        return bench.code(files)
 
     def commit(self, shard: bytes) -> Path:
         (self.folder / "shards").mkdir(exist_ok=True)
@@ -150,6 +149,17 @@ class StoredCell:
     def slice(self, name: str, venue: str) -> StoredCell:
         """The small cell that holds one venue's play of a slice."""
         return StoredCell(self.folder / "slices" / name / venue)
+
+    def slices(self, name: str = "*") -> list[StoredCell]:
+        """Each venue's play of the slices whose name fits this pattern."""
+        found = sorted(self.folder.glob(f"slices/{name}/[!.]*/{MANIFEST}"))
+        return [StoredCell(path.parent) for path in found]
+
+    def is_untouched(self) -> bool:
+        """No venue has answered or charged for it, and neither it nor a slice has a shard."""
+        usage = ledger.total_usage(self.ledger())
+        played = any(cell.has_shards() for cell in (self, *self.slices()))
+        return not (played or usage.tokens.input or usage.charged_usd)
 
     def move_aside(self) -> Path:
         aside = self.folder.parent / ".aside"

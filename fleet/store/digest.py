@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from fleet.store import shards
 from fleet.store.cell import StoredCell
-from workers.shard import SCHEMA
+from workers.shard import SCHEMA, parquet
 
 FOLDER = "digest"
 _SOURCES = b"fleet.sources"
@@ -37,11 +37,9 @@ def write(cell: StoredCell, columns: Sequence[str]) -> None:
         "fact_types": {name: sorted(types) for name, types in scan.fact_types.items()},
     }
     table = pa.concat_tables(scan.tables).replace_schema_metadata({_SOURCES: json.dumps(sources)})
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, row_group_size=BATCH_ROWS, compression="zstd")
     with suppress(OSError):
         folder.mkdir(exist_ok=True)
-        current = shards.commit(folder, sink.getvalue().to_pybytes())
+        current = shards.commit(folder, parquet(table, row_group_size=BATCH_ROWS))
         for earlier in set(folder.iterdir()) - {current}:
             earlier.unlink()
 

@@ -11,9 +11,10 @@ from pydantic import BaseModel, Field
 
 from fleet.config.cell import RunSettings
 from workers import __version__
-from workers.bench import Rate, Scalar
+from workers.bench import Bench, Rate, Scalar
 from workers.columns import ColumnType
 from workers.identity import Identity
+from workers.loader import BenchCode
 from workers.records import sha256, to_json
 from workers.settings import ModelSettings
 
@@ -52,6 +53,15 @@ class BenchRecord(BaseModel):
     def files(self) -> Hashes:
         return self.support | self.agent | self.instrument
 
+    @classmethod
+    def of(cls, bench: Bench | type[Bench], **fields: Any) -> BenchRecord:
+        """With all that the bench declares about reading its results."""
+        declared = ("measures", "levels", "views", "passes", "note")
+        return cls(**{name: getattr(bench, name) for name in declared}, **fields)
+
+    def code(self, files: Mapping[str, bytes]) -> BenchCode:
+        return BenchCode(self.entry, self.params, self.paths, files)
+
 
 class CasesRecord(BaseModel):
     """The cases in cases.parquet."""
@@ -83,6 +93,12 @@ class Firing(BaseModel):
     limit: int
     scored: int
     shards: list[str]
+
+    def __str__(self) -> str:
+        limit = f"{self.limit:,}"
+        if isinstance(self.above, str):
+            limit = f"{self.above}'s {limit} on the same cases"
+        return f"{self.measure} was {self.count:,}, above {limit}, with {self.scored:,} scored"
 
 
 class Order(BaseModel):

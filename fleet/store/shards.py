@@ -14,7 +14,7 @@ import pyarrow.dataset as ds
 from pyarrow.parquet import ParquetReader
 
 from fleet.store.atomic import PARTIAL, write_atomically
-from workers.shard import FACTS_KEY, SCHEMA, STAMP_KEY, FactTypes
+from workers.shard import FACTS_KEY, SCHEMA, STAMP_KEY, FactTypes, add_fact_types
 
 FILES_AT_ONCE = 64
 """What Arrow holds for each file outweighs a few columns of its rows."""
@@ -73,8 +73,7 @@ def scan(folder: Path, stamp: str, columns: Sequence[str] = ()) -> Scan:
             found.damaged[path] = str(error)
             continue
         found.whole.append(path)
-        for name, types in fact_types.items():
-            found.fact_types.setdefault(name, set()).update(types)
+        add_fact_types(found.fact_types, fact_types)
     return found
 
 

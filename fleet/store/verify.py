@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from fleet.errors import Refused
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
-from fleet.store.results import PathLike, Results
+from fleet.store.results import PathLike, find_cells
 from fleet.store.settled import settled
 from fleet.text import counted
 
@@ -34,11 +34,7 @@ class Verified:
 
 def verify(*cells: PathLike, results: PathLike | None = None) -> list[Verified]:
     """Damaged files move to the cell's `aside` folder, and a resume plays their cases again."""
-    folder = Results.at(results)
-    stored = [folder.find(cell) for cell in cells] or folder.cells()
-    if not stored:
-        raise Refused(f"There are no results in {folder.folder}. Submit a cell first.")
-    return [_verify(cell) for cell in stored]
+    return [_verify(cell) for cell in find_cells(cells, results)]
 
 
 def _verify(cell: StoredCell) -> Verified:
@@ -51,8 +47,8 @@ def _verify(cell: StoredCell) -> Verified:
     except Refused as damage:
         problems.append(str(damage))
     scan.whole = [path for path in scan.whole if path not in scan.damaged]
-    for nested in cell.folder.glob("slices/**/manifest.json"):
-        scan.damaged |= StoredCell(nested.parent).scan().damaged
+    for nested in cell.slices():
+        scan.damaged |= nested.scan().damaged
     moved = {cell.set_aside(path): why for path, why in scan.damaged.items()}
     problems += [f"Moved {path.name} to aside/, as {why}." for path, why in moved.items()]
 

@@ -11,17 +11,16 @@ from workers.client.gate import Gate
 from workers.client.keys import Keys
 from workers.client.openai import ChatDialect
 from workers.client.retries import PROBE_SECONDS, Retrier
-from workers.client.reuse import Reuse, State
+from workers.client.reuse import Reuse
 from workers.client.sender import Sender
 from workers.client.trouble import Cause, Trouble
 from workers.identity import Checked, Identity
 from workers.records import Completion
 from workers.settings import ModelSettings, Venue
-from workers.usage import Usage
 
 
 class Client:
-    """Runs on one event loop. Its properties may be read from any thread.
+    """Runs on one event loop. Its `meter` may be read from any thread.
 
     `secrets` holds values by variable name, and the environment supplies the rest. `may_send` is
     asked before each send. With `budgeted`, a priced venue sends only within `allowance`.
@@ -44,37 +43,10 @@ class Client:
         self._dialect = speaks(venue, model, Keys(venue, secrets))
         self._sender = Sender(self._dialect, gate, may_send, budgeted=budgeted)
         self._retrier = Retrier(self._sender)
-        self._reuse = Reuse(self._retrier.send, gate, self._sender.health, reuse)
-        self._meter = self._sender.meter
+        self.reuse = Reuse(self._retrier.send, gate, self._sender.health, reuse)
+        self.meter = self._sender.meter
         self._identity: Identity | None = None
         self.allowance = self._sender.allowance
-
-    @property
-    def usage(self) -> Usage:
-        return self._meter.usage
-
-    @property
-    def errors(self) -> Mapping[str, int]:
-        """Failed attempts by cause."""
-        return self._meter.errors
-
-    @property
-    def latency(self) -> tuple[int, ...]:
-        """Answered requests in each of `LATENCY_BUCKETS`."""
-        return self._meter.latency
-
-    @property
-    def latency_seconds(self) -> float:
-        return self._meter.latency_seconds
-
-    @property
-    def reuse_state(self) -> State:
-        return self._reuse.state
-
-    @property
-    def reuse_compared(self) -> int:
-        """Repeats that were sent anyway, and compared with the first reply."""
-        return self._reuse.compared
 
     async def complete(self, request: Request, trial: int) -> Completion:
         """Ask the model. Raises only a `Fault`."""
@@ -84,9 +56,9 @@ class Client:
         # A negative seed asks for a random one.
         if (seed is None or seed < 0) and self._model.temperature != 0:
             return await self._retrier.send(body)
-        completion = await self._reuse.complete(body)
+        completion = await self.reuse.complete(body)
         if completion.reused:
-            self._meter.reused()
+            self.meter.reused()
         return completion
 
     async def identify(self) -> Identity:
@@ -99,7 +71,7 @@ class Client:
         survey.require_context(self._sender, found.identity)
         probed = await self._probe(found)
         if self._identity not in (None, found.identity):
-            self._reuse.start_over()
+            self.reuse.start_over()
         self._identity = found.identity
         self._sender.health.recover()
         warnings = survey.warnings(found, self._venue, self._model, thought=probed.thought)

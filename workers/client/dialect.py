@@ -8,11 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from workers.bench import Json, Message, Reply, Request, ToolCall
+from workers.bench import Json, Reply, Request, ToolCall
+from workers.chat_format import assistant_message
 from workers.client import kinds
 from workers.client.keys import Keys
 from workers.faults import Rejected
-from workers.records import to_json
 from workers.settings import ModelSettings, Venue
 from workers.usage import Tokens
 
@@ -97,18 +97,8 @@ class Dialect(ABC):
     def assemble(
         self, text: str, calls: Sequence[ToolCall], thinking: list[Json], *, cut_short: bool
     ) -> Reply:
-        """A reply whose message any venue takes back, even where the model's call was broken."""
         text = self.keys.clean(text)
-        message: Message = {"role": "assistant", "content": text}
-        if calls:
-            message["tool_calls"] = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": to_json(call.arguments)},
-                }
-                for call in calls
-            ]
+        message = assistant_message(text, calls)
         if thinking:
             message["thinking_blocks"] = self.keys.clean_json(thinking)
         return Reply(text, tuple(calls), message, cut_short)

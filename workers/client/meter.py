@@ -20,7 +20,9 @@ class Meter:
         self._reused = 0
         self._sent = Usage()
         self.errors: Mapping[str, int] = {}
+        """Failed attempts by cause."""
         self.latency = (0,) * len(LATENCY_BUCKETS)
+        """Answered requests in each of `LATENCY_BUCKETS`."""
         self.latency_seconds = 0.0
 
     @property

@@ -45,7 +45,6 @@ class Reuse:
         self, send: Callable[[bytes], Awaitable[Completion]], gate: Gate, health: Health, on: bool
     ) -> None:
         self.state: State = "proving" if on else "off"
-        self.compared = 0
         self._send = send
         self._gate = gate
         self._health = health
@@ -138,7 +137,6 @@ class Reuse:
         return completion
 
     def _compare(self, key: bytes, first: Completion, again: Completion) -> None:
-        self.compared += 1
         if not _alike(first, again):
             self._become("broken")
             self._forget()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import functools
 import json
-import re
 import ssl
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -48,19 +47,9 @@ class Response:
         return trouble
 
 
-def base_url(url: str) -> str:
-    """Where the API's routes start, from any way of writing a venue's URL."""
-    parts = urlsplit(url)
-    given = parts.path.rstrip("/")
-    path = given.removesuffix("/chat/completions").removesuffix("/messages")
-    if path == given and not re.search(r"/v\d", path):
-        path += "/v1"
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
-
-
 class Wire:
     def __init__(self, venue: Venue, keys: Keys, headers: dict[str, str]) -> None:
-        self.base = base_url(venue.url)
+        self.base = venue.base_url
         self._venue = venue
         self._keys = keys
         own = {name.lower(): value for name, value in venue.headers.items()}

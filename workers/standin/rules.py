@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from workers.bench import Bench, Message, Reply, Request
-from workers.records import request_json, sha256, to_json
+from workers.bench import Bench, Reply, Request
+from workers.chat_format import assistant_message
+from workers.records import request_json, sha256
 
 
 def stand_in(bench: Bench, request: Request) -> Reply:
@@ -19,14 +20,4 @@ def stand_in(bench: Bench, request: Request) -> Reply:
 def as_reply(answer: str | Reply) -> Reply:
     """Fill in what a rule may leave out."""
     reply = Reply(answer) if isinstance(answer, str) else answer
-    message: Message = {"role": "assistant", "content": reply.text}
-    if reply.tool_calls:
-        message["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": to_json(call.arguments)},
-            }
-            for call in reply.tool_calls
-        ]
-    return replace(reply, message=reply.message or message)
+    return replace(reply, message=reply.message or assistant_message(reply.text, reply.tool_calls))

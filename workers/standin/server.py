@@ -8,10 +8,13 @@ from aiohttp import web
 
 from workers import limits
 from workers.bench import Bench, Json, Reply, Request
+from workers.blame import blame
+from workers.chat_format import completion_body, error_body, model_list, requested_schema
 from workers.client.kinds import PROBE
+from workers.standin import MODEL
 from workers.standin.rules import as_reply, stand_in
+from workers.usage import Tokens
 
-MODEL = "stand-in"
 CHARACTERS_PER_TOKEN = 4
 
 
@@ -36,7 +39,7 @@ class StandIn:
         if http.path == "/v1/chat/completions":
             return self._complete(await http.content.read())
         if http.path == "/v1/models":
-            return web.json_response({"object": "list", "data": [{"id": MODEL, "object": "model"}]})
+            return web.json_response(model_list(MODEL))
         return _error(404, "no such route")
 
     def _complete(self, raw: bytes) -> web.Response:
@@ -48,34 +51,22 @@ class StandIn:
             # A bench's rule knows only that bench's own questions.
             probed = request.messages == PROBE.messages
             reply = as_reply("OK") if probed else stand_in(self._bench, request)
-            return web.json_response(_completion(request, reply))
+            return web.json_response(completion_body(MODEL, reply, _tokens(request, reply)))
         except (Exception, SystemExit) as error:  # noqa: BLE001 - a rule may raise anything
-            return _error(400, f"the bench's stand-in raised {type(error).__name__}: {error}")
+            return _error(400, f"the bench's stand-in raised {blame(error)}")
 
 
 def _request(body: Json) -> Request:
-    schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+    schema = requested_schema(body.get("response_format"))
     return Request(body["messages"], body.get("tools"), schema, body.get("seed"))
 
 
-def _completion(request: Request, reply: Reply) -> Json:
-    finish = "length" if reply.cut_short else "tool_calls" if reply.tool_calls else "stop"
+def _tokens(request: Request, reply: Reply) -> Tokens:
     asked = sum(len(str(message.get("content") or "")) for message in request.messages)
     answered = len(reply.text) + sum(len(str(call.arguments)) for call in reply.tool_calls)
     prompt, output = (size // CHARACTERS_PER_TOKEN + 1 for size in (asked, answered))
-    return {
-        "object": "chat.completion",
-        "model": MODEL,
-        "choices": [{"index": 0, "message": reply.message, "finish_reason": finish}],
-        "usage": {
-            "prompt_tokens": prompt,
-            "completion_tokens": output,
-            "total_tokens": prompt + output,
-        },
-    }
+    return Tokens(uncached=prompt, output=output)
 
 
 def _error(status: int, message: str) -> web.Response:
-    return web.json_response(
-        {"error": {"type": "stand_in_error", "message": message}}, status=status
-    )
+    return web.json_response(error_body(message), status=status)

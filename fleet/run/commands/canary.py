@@ -12,6 +12,7 @@ from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
 from fleet.text import counted
 from workers.settings import Venue
+from workers.shard import tokens_of
 from workers.usage import Tokens
 
 SIZE = 12
@@ -56,8 +57,7 @@ def read_canary(stored: StoredCell, venue: Venue) -> Canary:
         scored = sandbox.rows(f"SELECT calls FROM {cell.whole} WHERE status = 'scored'")
         causes = sandbox.rows(query("causes", rows=cell.whole))
     calls = [call for (own,) in scored for call in own]
-    kinds = ("uncached", "cache_read", "cache_write", "output")
-    tokens = Tokens(*(sum(call[f"{kind}_tokens"] or 0 for call in calls) for kind in kinds))
+    tokens = sum(filter(None, map(tokens_of, calls)), Tokens())
     return Canary(
         conversations=len(scored),
         calls=len(calls),

@@ -18,7 +18,7 @@ from fleet.run.commands.slicing import Performance, hosting, require_some_venue
 from fleet.run.observer import Observer
 from fleet.run.protocol import Ended, Script
 from fleet.run.request import Asked, ask
-from fleet.run.slices.host import Host, why_unfinished
+from fleet.run.slices.host import Host, played_again, why_unfinished
 from fleet.run.slices.sample import SIZE, among, ids, spread
 from fleet.store.cell import StoredCell
 from fleet.store.results import PathLike, Results
@@ -104,8 +104,7 @@ def _play_first(
     troubles, unconfirmed, absent = {}, [], {}
     for venue, (ended, changed) in performance.play(scripts).items():
         if changed:
-            text = f"{venue} had changed, so it played its slice again ({'; '.join(changed)})."
-            performance.observer.notice(host.cell.name, text)
+            performance.observer.notice(host.cell.name, played_again(venue, changed))
         if why := why_unfinished(ended):
             troubles[venue] = why
             if ended.ending == "unreachable":

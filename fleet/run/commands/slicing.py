@@ -12,13 +12,14 @@ from typing import TypeVar, get_args
 from fleet.errors import Refused
 from fleet.run import queue
 from fleet.run.observer import Observer
+from fleet.run.owner.ending import no_venue_can_play
 from fleet.run.owner.rehearsal import stand_ins
 from fleet.run.owner.stage import Hear, Stage
 from fleet.run.owner.ticket import Slicing, require_same, slice_lock, take
 from fleet.run.protocol import Job, Notice, Script, secrets_for
 from fleet.run.request import Asked
 from fleet.run.slices.host import Host
-from fleet.store import ledger, locks
+from fleet.store import locks
 from fleet.store.cell import StoredCell
 from fleet.store.results import Results
 
@@ -76,8 +77,7 @@ def hosting(
 
 def require_some_venue(cell: str, troubles: Mapping[str, str], venues: int) -> None:
     if len(troubles) == venues:
-        listed = "".join(f"\n  {venue}: {cause}." for venue, cause in troubles.items())
-        raise Refused(f"{cell}: no venue can play it.{listed}")
+        raise Refused(f"{cell}: {no_venue_can_play(troubles)}")
 
 
 def _claim(
@@ -102,10 +102,7 @@ def _claim(
 def _discard_if_unused(cell: StoredCell, command: Slicing) -> None:
     """Leave no trace where no venue answered, unless another command has come for the cell."""
     others = (other for other in get_args(Slicing) if other != command)
-    usage = ledger.total_usage(cell.ledger())
-    if usage.tokens.input or usage.charged_usd or any(cell.folder.rglob("*/shards/*.parquet")):
-        return
-    if any(locks.is_held(slice_lock(cell, other)) for other in others):
+    if not cell.is_untouched() or any(locks.is_held(slice_lock(cell, o)) for o in others):
         return
     if owner := locks.acquire(cell.lock_path("owner")):
         with owner:

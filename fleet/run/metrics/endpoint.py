@@ -16,7 +16,6 @@ from aiohttp import web
 from prometheus_client import Metric as Family
 from prometheus_client.exposition import choose_encoder
 
-from fleet.run.metrics.address import LOOPBACK
 from fleet.run.metrics.board import Board, Sheet
 from fleet.run.metrics.catalog import CELL_LABELS, METRICS
 from fleet.run.metrics.stored import StoredTotals
@@ -33,9 +32,8 @@ log = structlog.get_logger()
 
 
 class Endpoint:
-    def __init__(self, board: Board, usual_port: int) -> None:
+    def __init__(self, board: Board) -> None:
         self._board = board
-        self._usual = LOOPBACK, usual_port
         self._stored = StoredTotals()
         app = web.Application()
         app.router.add_get("/metrics", self._answer, allow_head=False)
@@ -49,7 +47,7 @@ class Endpoint:
 
     async def open_for(self, job: Job, send: Send) -> None:
         """Listen where the job asks. If that cannot be done, its command is told once."""
-        host, port = job.metrics or self._usual
+        host, port = job.metrics or ("", 0)
         if port and (why := await self._listen((host, port))) and send not in self._warned:
             self._warned.add(send)
             text = (

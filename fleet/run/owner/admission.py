@@ -15,7 +15,7 @@ from fleet.run.journal import journal
 from fleet.run.owner.stage import Hear, Stage
 from fleet.run.owner.ticket import slice_lock
 from fleet.run.protocol import Ended, Job, Notice
-from fleet.run.slices.host import ROLL_CALL, Host, why_unfinished
+from fleet.run.slices.host import ROLL_CALL, Host, played_again, why_unfinished
 from fleet.run.slices.sample import SIZE, ids, spread
 from fleet.store import locks
 from fleet.store.cell import StoredCell
@@ -34,7 +34,7 @@ class Admission:
     def __init__(self, job: Job, stage: Stage, hear: Hear, end: Callable[[Ended], None]) -> None:
         self._cell = cell = StoredCell(job.folder)
         self._job, self._stage, self._hear, self._end = job, stage, hear, end
-        self._plan = Plan(cell.manifest(), cell.cases(), dict(cell.code().files))
+        self._plan = Plan.stored_in(cell)
         self._cases = spread(self._plan.cases, SIZE)
         self._reference = next(iter(job.venues))
         self._trying: set[str] = set()
@@ -93,7 +93,7 @@ class Admission:
         self._trying.discard(venue)
         self._ended[venue] = ended
         if changed:
-            self._say(f"{venue} had changed, so it played its slice again ({'; '.join(changed)}).")
+            self._say(played_again(venue, changed))
         # Only a venue that may return is waited for, so one that is out for good ends sooner.
         waited = max(self._plan.manifest.run.patience, SHORTEST_WAIT_SECONDS)
         absent = ended.ending in ("unreachable", "stranded") and time.monotonic() > began + waited

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fleet.analysis import Counts
@@ -31,14 +32,13 @@ def judge(cell: StoredCell, ended: Ended, counts: Counts, *, first: bool) -> Con
         case "done":
             return _done(cell, manifest, counts, go_on)
         case "unreachable" if first:
-            advice = "Mend one of these, or try the cell with no model: add --rehearse."
-            return Conclusion(
-                "open", Exit.REFUSED, f"no venue can play it.{_listed(ended)}\n{advice}"
-            )
+            return Conclusion("open", Exit.REFUSED, no_venue_can_play(ended.troubles))
         case "changed":
-            return Conclusion("open", Exit.REFUSED, f"no venue can play it.{_listed(ended)}")
+            return Conclusion(
+                "open", Exit.REFUSED, f"no venue can play it.{_listed(ended.troubles)}"
+            )
         case "unreachable" | "stranded":
-            message = f"no venue is left.{_listed(ended)}\n{kept}; go on with {go_on}."
+            message = f"no venue is left.{_listed(ended.troubles)}\n{kept}; go on with {go_on}."
             return Conclusion("open", Exit.WORK_LEFT, message)
         case "budget":
             message = (
@@ -94,5 +94,10 @@ def _beyond_limit(cell: StoredCell, manifest: Manifest) -> bool:
     return all((case, trial) in done for case in asked for trial in range(manifest.trials))
 
 
-def _listed(ended: Ended) -> str:
-    return "".join(f"\n  {venue}: {cause.rstrip('.')}." for venue, cause in ended.troubles.items())
+def no_venue_can_play(troubles: Mapping[str, str]) -> str:
+    advice = "Mend one of these, or try the cell with no model: add --rehearse."
+    return f"no venue can play it.{_listed(troubles)}\n{advice}"
+
+
+def _listed(troubles: Mapping[str, str]) -> str:
+    return "".join(f"\n  {venue}: {cause.rstrip('.')}." for venue, cause in troubles.items())

@@ -20,7 +20,7 @@ from fleet.run.owner.notify import Event, notify
 from fleet.run.owner.rehearsal import stand_ins
 from fleet.run.owner.stage import Stage
 from fleet.run.owner.ticket import Ticket
-from fleet.run.owner.watch import Watch, describe
+from fleet.run.owner.watch import Watch
 from fleet.run.protocol import Ended, Job, Notice, secrets_for
 from fleet.run.work import Work
 from fleet.store.progress import Progress
@@ -174,8 +174,8 @@ class _Run:
     def _check_rules(self) -> None:
         for firing in self._watch.check(self._warn):
             self._stopped |= firing.action == "stop"
-            self._warn(describe(firing))
-            self._notify("rule_fired", describe(firing), **firing.model_dump(exclude={"shards"}))
+            self._warn(news := f"a watch rule fired: {firing}.")
+            self._notify("rule_fired", news, **firing.model_dump(exclude={"shards"}))
 
     def _notify(self, event: Event, message: str, **details: object) -> None:
         if problem := notify(self._manifest, event, message, **details):

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from fleet.errors import Refused
 from fleet.store.cell import StoredCell
 from workers.settings import Venue
+from workers.standin import MODEL
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def stand_ins(cell: StoredCell, venues: Mapping[str, Venue]) -> Iterator[dict[st
                 kind="vllm",
                 url=url,
                 model=venue.model,
-                served_as="stand-in",
+                served_as=MODEL,
                 concurrency=venue.concurrency,
             )
             for (name, venue), url in zip(venues.items(), json.loads(urls), strict=True)

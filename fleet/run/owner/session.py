@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Self
 
 from fleet.run.home import start_apart
+from fleet.run.metrics.address import LOOPBACK, usual_port
 from fleet.run.owner.interrupts import Interrupts
 from fleet.run.protocol import (
     Ended,
@@ -80,7 +81,7 @@ class Session:
 
     def add(self, job: Job) -> None:
         """Add a job, before `play` or during it."""
-        self._jobs[job.key] = job
+        self._jobs[job.key] = replace(job, metrics=job.metrics or (LOOPBACK, usual_port()))
         self._withdrawn.pop(job.key, None)
 
     def play(self) -> Iterator[Notice | Ended | None]:

@@ -13,7 +13,7 @@ from fleet.errors import Refused
 from fleet.plan.cell import Plan
 from fleet.run.observer import Observer
 from fleet.run.request import Asked
-from fleet.store import ledger, locks
+from fleet.store import locks
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
 from fleet.store.progress import read_progress
@@ -80,8 +80,7 @@ class Ticket:
 
     def discard_if_unused(self) -> None:
         """Leave no trace of a first submit that was refused."""
-        usage = ledger.total_usage(self.cell.ledger())
-        if self.created and not (self.cell.has_shards() or usage.tokens.input or usage.charged_usd):
+        if self.created and self.cell.is_untouched():
             shutil.rmtree(self.cell.folder)
 
 

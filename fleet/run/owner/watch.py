@@ -68,11 +68,3 @@ class Watch:
             scored=seen.scored,
             shards=list(seen.shards),
         )
-
-
-def describe(firing: Firing) -> str:
-    whose = f"{firing.above}'s " if isinstance(firing.above, str) else ""
-    return (
-        f"a watch rule fired: {firing.measure} is {firing.count:,}, above {whose}{firing.limit:,}, "
-        f"with {firing.scored:,} scored."
-    )

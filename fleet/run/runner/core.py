@@ -186,7 +186,7 @@ class Runner:
                 # A conversation can bring down a model server as well as an actor.
                 blame: Status | None = "failed" if _went_down(active, played) else None
             except LinkLost as loss:
-                played = Played(None, {}, Counter(), {}, stay.tab.report, Outage(str(loss)))
+                played = Played(None, {}, Counter(), stay.tab.report, Outage(str(loss)))
                 blame = "rejected" if loss.crashed else None
             if blame and start.last_chance:
                 played = active.work.condemn(start.items[0], seat.name, blame, played)

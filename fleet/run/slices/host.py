@@ -131,6 +131,10 @@ def roll_call_plan(model: ModelSettings) -> Plan:
     return Plan(manifest, cases, {"silent.py": source})
 
 
+def played_again(venue: str, changed: list[str]) -> str:
+    return f"{venue} had changed, so it played its slice again ({'; '.join(changed)})."
+
+
 def why_unfinished(ended: Ended) -> str | None:
     """Why a job on one venue did not reach its end, if it did not."""
     if ended.ending == "done":

@@ -41,7 +41,7 @@ async def test_a_check_gives_a_steady_identity_and_one_real_completion(server, c
         "context": 262_144,
         "version": "1.0",
     }
-    assert (checked.warnings, server.completions, client.usage.requests) == ([], 1, 1)
+    assert (checked.warnings, server.completions, client.meter.usage.requests) == ([], 1, 1)
 
 
 async def test_llama_servers_identity(llama, connect):
@@ -121,7 +121,7 @@ async def test_a_host_that_takes_no_connection_is_down(connect, monkeypatch):
         client = connect(url=f"http://127.0.0.1:{address[1]}", kind="anthropic", price=PRICE)
         with pytest.raises(VenueDown, match="cannot be reached"):
             await client.check()
-    assert client.usage == Usage()
+    assert client.meter.usage == Usage()
 
 
 async def test_a_server_is_not_trusted_on_its_routes_alone(server, connect):

@@ -19,11 +19,11 @@ async def test_passing_faults_are_retried_and_never_returned(server, connect, ki
     client = connect(kind=kind)
     results = await client.ask_all(f"[[{fault}*2]]" for fault in [*PASSING, "pool-full"])
     assert {(result.attempts, result.reply.text[:6]) for result in results} == {(3, "answer")}
-    assert client.usage.requests == server.requests == 27
-    assert client.usage.tokens.input == server.input_tokens
-    assert client.usage.tokens.output == server.output_tokens
-    assert client.errors == {"server": 6, "malformed": 6, "dropped": 4, "pool_full": 2}
-    assert sum(client.latency) == 9
+    assert client.meter.usage.requests == server.requests == 27
+    assert client.meter.usage.tokens.input == server.input_tokens
+    assert client.meter.usage.tokens.output == server.output_tokens
+    assert client.meter.errors == {"server": 6, "malformed": 6, "dropped": 4, "pool_full": 2}
+    assert sum(client.meter.latency) == 9
 
 
 async def test_a_conversation_that_always_fails_fails_alone(connect):

@@ -35,7 +35,7 @@ async def test_no_token_is_priced_twice(server, connect, kind, body):
     server.answer = lambda _: web.json_response(body)
     client = connect(kind=kind, price=PRICE)
     assert (await client.ask("hello")).tokens == Tokens(3, 0, 12_304, 550)
-    assert client.usage.cost_usd == Decimal("0.054399")
+    assert client.meter.usage.cost_usd == Decimal("0.054399")
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ async def test_no_token_is_priced_twice(server, connect, kind, body):
 async def test_what_may_have_been_billed_is_charged_its_worst_case(connect, fault, unmetered):
     client = connect(price=PRICE)
     await client.ask(f"[[{fault}]]")
-    assert client.usage.unmetered == unmetered
-    assert (client.usage.estimated_usd > Tokens(output=4096).cost(PRICE)) == bool(unmetered)
+    assert client.meter.usage.unmetered == unmetered
+    assert (client.meter.usage.estimated_usd > Tokens(output=4096).cost(PRICE)) == bool(unmetered)
 
 
 async def test_a_request_cancelled_in_flight_is_unmetered_and_one_in_the_queue_is_free(
@@ -58,8 +58,8 @@ async def test_a_request_cancelled_in_flight_is_unmetered_and_one_in_the_queue_i
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks)
-    assert (client.usage.requests, client.usage.unmetered) == (1, 1)
-    assert client.allowance.wanted == client.usage.charged_usd > 0
+    assert (client.meter.usage.requests, client.meter.usage.unmetered) == (1, 1)
+    assert client.allowance.wanted == client.meter.usage.charged_usd > 0
 
 
 def test_the_worst_case_takes_the_dearest_rate_for_every_byte():
@@ -78,11 +78,11 @@ async def test_spending_stops_within_the_grant_and_goes_on_with_a_larger_one(
     assert server.requests == 0
     allowance.grant(granted)
     await until(lambda: allowance.starved)
-    assert 0 < client.usage.charged_usd <= granted < allowance.starved < allowance.wanted
+    assert 0 < client.meter.usage.charged_usd <= granted < allowance.starved < allowance.wanted
     allowance.grant(allowance.wanted)
     await asked
     assert server.completions == 30
-    assert (allowance.starved, allowance.wanted) == (None, client.usage.charged_usd)
+    assert (allowance.starved, allowance.wanted) == (None, client.meter.usage.charged_usd)
 
 
 async def test_a_check_waits_for_money_too(server, connect, until):
@@ -92,7 +92,7 @@ async def test_a_check_waits_for_money_too(server, connect, until):
     assert server.requests == 0
     client.allowance.grant(client.allowance.starved)
     await checking
-    assert client.usage.requests == 1
+    assert client.meter.usage.requests == 1
 
 
 @pytest.mark.parametrize("how", [{"price": PRICE}, {"budgeted": True}])

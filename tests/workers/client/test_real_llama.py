@@ -33,8 +33,8 @@ async def test_a_seed_repeats_and_the_token_counts_are_the_servers(llama, real):
     assert first.reply.text == again.reply.text != next_trial.reply.text
     assert first.reply.cut_short
     assert identity == await client.identify()
-    assert client.usage.tokens.input == llama.input_tokens - before[0]
-    assert client.usage.tokens.output == llama.output_tokens - before[1]
+    assert client.meter.usage.tokens.input == llama.input_tokens - before[0]
+    assert client.meter.usage.tokens.output == llama.output_tokens - before[1]
 
 
 async def test_a_schema_binds_the_reply(real):

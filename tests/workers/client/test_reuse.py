@@ -13,7 +13,7 @@ def proven(connect, monkeypatch):
         monkeypatch.setattr(reuse, "PROOFS", 2)
         client = connect(reuse=True, **how)
         await client.ask_all("aabb")
-        assert client.reuse_state == "on"
+        assert client.reuse.state == "on"
         return client
 
     return proven
@@ -22,13 +22,13 @@ def proven(connect, monkeypatch):
 async def test_sixty_four_different_requests_must_repeat_first(server, connect):
     client = connect(reuse=True)
     results = await client.ask_all(["same"] * 70 + [str(n) for n in range(62)] * 2)
-    assert client.reuse_state == "proving"
+    assert client.reuse.state == "proving"
     assert not any(result.reused for result in results)
     first, _ = await client.ask_all(["last", "last"])
-    assert client.reuse_state == "on"
+    assert client.reuse.state == "on"
     again = await client.ask("last")
     assert (again.reused, again.reply, again.tokens) == (True, first.reply, first.tokens)
-    assert (server.seen["last"], client.usage.reused) == (2, 1)
+    assert (server.seen["last"], client.meter.usage.reused) == (2, 1)
 
 
 async def test_repeats_that_prove_nothing_give_way_to_other_work(server, connect):
@@ -49,7 +49,7 @@ async def test_an_unsteady_venue_is_never_reused(server, connect):
     server.unsteady = True
     client = connect(reuse=True)
     results = await client.ask_all([str(n) for n in range(70)] * 3)
-    assert client.reuse_state == "broken"
+    assert client.reuse.state == "broken"
     assert len({result.reply.text for result in results}) == server.requests == 210
 
 
@@ -58,7 +58,7 @@ async def test_a_venue_that_turns_unsteady_is_caught_within_a_hundred_repeats(se
     server.unsteady = True
     reused = [(await client.ask("a")).reused for _ in range(110)]
     assert reused == [True] * 99 + [False] * 11
-    assert client.reuse_state == "broken"
+    assert client.reuse.state == "broken"
 
 
 @pytest.mark.parametrize(
@@ -70,10 +70,13 @@ async def test_a_venue_that_turns_unsteady_is_caught_within_a_hundred_repeats(se
         ("anthropic", {"temperature": 0.0}, True),
     ],
 )
-async def test_only_a_request_that_is_meant_to_repeat_counts(connect, kind, settings, repeats):
+async def test_only_a_request_that_is_meant_to_repeat_counts(
+    connect, monkeypatch, kind, settings, repeats
+):
+    monkeypatch.setattr(reuse, "PROOFS", 1)
     client = connect(reuse=True, kind=kind, settings=settings)
     await client.ask_all("aa")
-    assert client.reuse_compared == repeats
+    assert client.reuse.state == ("on" if repeats else "proving")
 
 
 async def test_another_trial_seed_or_schema_is_another_request(proven):
@@ -114,7 +117,7 @@ async def test_tool_calls_are_compared_without_their_ids(server, proven):
     client = await proven()
     function["arguments"] = '{"for": true}'
     await client.ask_all("a" * 100)
-    assert client.reuse_state == "broken"
+    assert client.reuse.state == "broken"
 
 
 async def test_the_memory_is_bounded(proven, monkeypatch):
@@ -129,8 +132,8 @@ async def test_a_venue_with_a_new_identity_starts_over(server, proven):
     client = await proven()
     await client.check()
     await client.check()
-    assert client.reuse_state == "on"
+    assert client.reuse.state == "on"
     server.version = "2.0"
     await client.check()
-    assert client.reuse_state == "proving"
+    assert client.reuse.state == "proving"
     assert not (await client.ask("a")).reused

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import sys
-import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from workers.bench import Json
 from workers.benches.clinic.measures import LEVELS
+from workers.blame import blame
 from workers.loader import import_from
 from workers.members import split_member
 
@@ -91,19 +91,11 @@ class Checkout:
                 self.patients[patient], dials, make, session_id, hearing=self._hearing()
             )
         except Exception as error:
-            raise AgentError(self._blame(error)) from error
+            raise AgentError(blame(error, *self._homes)) from error
         # The scorer would give such a session an outcome like any other.
         if session["end"]["reason"] == "infra_error":
-            raise AgentError(self._blame(raised[0]) if raised else session["end"]["error"])
+            raise AgentError(blame(raised[0], *self._homes) if raised else session["end"]["error"])
         return session
-
-    def _blame(self, error: Exception) -> str:
-        where = [
-            f"{Path(frame.filename).name}, line {frame.lineno}: "
-            for frame in traceback.extract_tb(error.__traceback__)
-            if any(Path(frame.filename).is_relative_to(home) for home in self._homes)
-        ]
-        return f"{''.join(where[-1:])}{type(error).__name__}: {error}"
 
     def _module(self, name: str) -> ModuleType:
         return import_from(self._root, f"clinicbench.{name}", version=self._version)
