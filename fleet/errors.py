@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from enum import IntEnum
 
@@ -31,9 +32,32 @@ class Refused(FleetError):
     exit_code = Exit.REFUSED
 
 
-def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that points from a wrong name to the nearest valid one."""
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """A question that points to the nearest valid name. Empty if none is near."""
     by_lower = {choice.lower(): choice for choice in valid}
-    if nearest := get_close_matches(name.lower(), by_lower, n=1):
-        return f"Did you mean {by_lower[nearest[0]]!r}?"
-    return f"The choices are {', '.join(sorted(by_lower.values()))}." if by_lower else ""
+    nearest = get_close_matches(name.lower(), by_lower, n=1)
+    return f"Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+
+
+def suggest(name: str, valid: Collection[str]) -> str:
+    """The nearest valid name, or else all of them. Empty if there are none."""
+    choices = f"The choices are {', '.join(sorted(valid))}." if valid else ""
+    return did_you_mean(name, valid) or choices
+
+
+def explain_os_error(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    return f"{where}{error.strerror or error}. {remedy(error)}"
+
+
+def remedy(error: OSError) -> str:
+    match error.errno:
+        case errno.ENOSPC | errno.EDQUOT:
+            return "Make room on the disk."
+        case errno.EACCES | errno.EPERM | errno.EROFS:
+            return "Change its permissions, or choose another place."
+        case errno.EMFILE | errno.ENFILE:
+            return "Raise `ulimit -n`."
+        case errno.EISDIR:
+            return "Name a file."
+    return "Check the path, and try again."

@@ -18,7 +18,7 @@ from pathlib import Path
 from workers.blame import blame
 from workers.client.gate import Gate
 from workers.conversation import plays_in_thread
-from workers.faults import VenueDown, VenueOut
+from workers.faults import REPORT_IT, VenueDown, VenueOut
 from workers.host import REAL_HOME, source_version
 from workers.identity import Checked
 from workers.lease import Lease
@@ -198,7 +198,7 @@ class Actor:
         batch.stay.tasks.discard(task)
         self._wake.set()
         if error := not task.cancelled() and task.exception():
-            batch.stay.note(VenueOut(f"fleet itself failed on its node: {error!r}"))
+            batch.stay.note(VenueOut(f"its actor met {error!r}. {REPORT_IT}"))
         batch.settle(item, None if task.cancelled() or error else task.result())
 
     async def _watch(self) -> None:

@@ -25,9 +25,11 @@ def check_column_names(names: tuple[str, ...]) -> None:
         if not isinstance(name, str) or not name:
             raise ValueError(f"a dial or fact needs a name, not {name!r}")
         if name.lower() in BUILT_IN:
-            raise ValueError(f"the dial or fact {name!r} is named like a built-in column")
+            raise ValueError(
+                f"the dial or fact {name!r} is named like a built-in column. Rename it"
+            )
         if name.lower() in seen:
-            raise ValueError(f"two dials or facts are named {name!r}")
+            raise ValueError(f"two dials or facts are named {name!r}. Rename one")
         seen.add(name.lower())
 
 

@@ -18,6 +18,7 @@ from workers.faults import Failed, VenueDown
 from workers.recording import (
     DEFAULT_MAX_CALLS,
     DEFAULT_MAX_IDLE,
+    GAVE_UP,
     Complete,
     RecordingModel,
 )
@@ -51,7 +52,7 @@ async def play(
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
     if model.gave_up:
-        model.spoil(Failed("the bench stopped waiting before the model answered"))
+        model.spoil(Failed(GAVE_UP))
     if isinstance(model.fault, VenueDown):
         raise model.fault
     if model.fault:

@@ -3,6 +3,8 @@
 Each message is one line that names the cause, and holds no key.
 """
 
+REPORT_IT = "That is a fault in fleet: please report it"
+
 
 class Fault(Exception):
     """A call that got no reply, after whatever retries it deserved."""

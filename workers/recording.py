@@ -21,6 +21,11 @@ Complete = Callable[[Request, int], Awaitable[Completion]]
 """Answers a request made in the given trial, or raises a `Fault`."""
 DEFAULT_MAX_CALLS = 200
 DEFAULT_MAX_IDLE = 600.0
+RAISE_IT = "If that is meant, raise it in [run]"
+GAVE_UP = (
+    "the bench timed out or hung up before the model answered. Lengthen its timeout, as a call "
+    "may wait for a slot"
+)
 WIND_UP_SECONDS = 5.0
 """How long a bench may go on after a fault, as nothing that it does then can be scored."""
 
@@ -64,7 +69,9 @@ class RecordingModel:
     async def ask(self, request: Request) -> Completion:
         position = len(self._calls)
         if position >= self._max_calls:
-            self.spoil(Rejected(f"it asked the model more than max_calls = {position} times"))
+            self.spoil(
+                Rejected(f"it asked the model more than max_calls = {position} times. {RAISE_IT}")
+            )
         if self.fault:
             # A bench that swallows faults in a loop must still give the event loop a turn.
             await asyncio.sleep(0)
@@ -98,7 +105,10 @@ class RecordingModel:
             idle = 0.0 if self._waiting else time.monotonic() - self._active_at
             if idle >= self._max_idle:
                 self.spoil(
-                    Rejected(f"it neither asked nor ended for max_idle = {self._max_idle:g} s")
+                    Rejected(
+                        f"it neither asked nor ended for max_idle = {self._max_idle:g} s. "
+                        + RAISE_IT
+                    )
                 )
             if self.fault and idle >= pause:
                 deadline.reschedule(0)

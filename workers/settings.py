@@ -8,7 +8,16 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+)
 
 from workers import limits
 
@@ -19,6 +28,18 @@ def _is_variable(name: str) -> str:
     return name
 
 
+def reworded(advice: str) -> WrapValidator:
+    """Say this in place of the pattern that a string does not match."""
+
+    def validate(value: object, inner: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return inner(value)
+        except ValidationError:
+            raise ValueError(advice) from None
+
+    return WrapValidator(validate)
+
+
 Kind = Literal["vllm", "llamacpp", "ollama", "litellm", "openai", "anthropic"]
 Thinking = Literal["off", "low", "medium", "high"]
 Dollars = Annotated[Decimal, Field(ge=0, strict=False)]
@@ -27,6 +48,8 @@ Text = Annotated[str, Field(min_length=1)]
 Variable = Annotated[str, AfterValidator(_is_variable)]
 
 NODE_NAME = r"^[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$"  # what a Ray label may hold
+NODE_NAME_RULE = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+NodeName = Annotated[str, Field(pattern=NODE_NAME), reworded(f"must be {NODE_NAME_RULE}")]
 
 
 class Settings(BaseModel):
@@ -89,7 +112,7 @@ class Venue(Settings):
     """The most requests in flight on this server."""
     served_as: Text | None = None
     """The server's own name for the model, where it differs."""
-    node: Annotated[str, Field(pattern=NODE_NAME)] | None = None
+    node: NodeName | None = None
     """The node that the actor is pinned to. Defaults to the head."""
     context: Annotated[int, Field(ge=1)] | None = None
     """The context length that the server must report."""

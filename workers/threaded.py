@@ -10,11 +10,10 @@ from contextlib import suppress
 from workers.bench import Bench, Case, Json, Message, Reply, Request
 from workers.faults import Failed, Fault
 from workers.gateway import gateway_url
-from workers.recording import RecordingModel
+from workers.recording import GAVE_UP, RecordingModel
 from workers.records import Completion
 
 OVER = "this conversation is over"
-GAVE_UP = "the bench's HTTP client timed out or hung up before the model answered"
 
 
 async def play_in_thread(bench: Bench, case: Case, model: RecordingModel) -> object:

@@ -201,7 +201,7 @@ def _discordant(sandbox: Sandbox, pairs: Pairs, measure: str) -> list[Discordant
         raise Refused(f"There is no measure {measure!r} to list. {suggest(measure, names)}")
     number = str(names.index(measure))
     if problem := (pairs.a.problems | pairs.b.problems).get(f"when_{number}"):
-        raise Refused(f"{measure} cannot be computed in both cells. {problem}.")
+        raise Refused(f"{measure} cannot be computed in both cells. {problem}. List another.")
     rows = sandbox.rows(query("discordant", pairs=pairs.relation, number=number))
     return [Discordant(*row) for row in rows]
 

@@ -111,7 +111,9 @@ def verdict(
     stored = find_cell(cell, results)
     judged = show(stored, case, trial=trial)
     if not judged.transcript_sha256:
-        raise Refused(f"{case!r} was {judged.status}, so it has no transcript to judge.")
+        raise Refused(
+            f"{case!r} was {judged.status}, so it has no transcript to judge. Choose a scored case."
+        )
     given = Verdict(
         case_id=case,
         trial=trial,

@@ -108,16 +108,18 @@ class OpenCell:
     def fact_types(self) -> dict[str, str]:
         """Refuses a cell whose facts cannot be columns, as casting them would change a rate."""
         seen = self.rows.scan.fact_types
-        mend = "Mend the bench, then submit the cell with --fresh."
+        anew = "in the bench, then submit the cell with --fresh."
         try:
             check_column_names((*self.manifest.cases.dials, *seen))
         except ValueError as error:
-            raise Refused(f"In {self.name}, {error}. {mend}") from None
+            raise Refused(f"In {self.name}, {error} {anew}") from None
         types = {}
         for name in sorted(seen):
             if not (kind := common_type(seen[name])):
                 kinds = " and ".join(sorted(seen[name]))
-                raise Refused(f"In {self.name}, the fact {name!r} is both {kinds}. {mend}")
+                raise Refused(
+                    f"In {self.name}, the fact {name!r} is both {kinds}. Give it one type {anew}"
+                )
             types[name] = str(kind)
         return types
 

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from fleet.cli._shared import Places, tell
-from fleet.errors import Exit, FleetError
+from fleet.errors import Exit, FleetError, explain_os_error
 from workers import __version__
 
 
@@ -32,8 +32,7 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            tell(f"Error: {where}{error.strerror or error}.")
+            tell(f"Error: {explain_os_error(error)}")
             ctx.exit(Exit.REFUSED)
 
 

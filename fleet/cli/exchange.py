@@ -37,7 +37,10 @@ def import_(places: Places, /, paths: tuple[str, ...], name: str | None, form: s
 
     sources = [source for path in paths for source in sources_in(path)]
     if name and len(sources) > 1:
-        raise Refused(f"--name names one cell, and there are {len(sources)} to import.")
+        raise Refused(
+            f"--name names one cell, and there are {len(sources)} to import. "
+            "Import one at a time, or leave it out."
+        )
     made = []
     for source in sources:
         try:

@@ -23,7 +23,7 @@ def _measures(_: object, __: object, given: tuple[str, ...]) -> dict[str, str]:
         if not name.replace("-", "_").isidentifier() or not condition:
             raise click.BadParameter(f"{item!r} is not NAME=SQL. Try \"bad=outcome = 'wrong'\".")
         if name in measures:
-            raise click.BadParameter(f"two measures are named {name!r}.")
+            raise click.BadParameter(f"two measures are named {name!r}. Rename one.")
         measures[name] = condition
     return measures
 

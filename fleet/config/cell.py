@@ -110,9 +110,14 @@ def _layers(path: Path, extended_by: tuple[Path, ...], layers: Layers) -> Layers
     """Every file that makes up a cell, bases first. A base shared by two of them applies once."""
     if path.resolve() in (child.resolve() for child in extended_by):
         circle = " -> ".join(map(str, (*extended_by, path)))
-        raise Refused(f"{extended_by[-1]}: extends goes round in a circle: {circle}.")
+        raise Refused(
+            f"{extended_by[-1]}: extends goes round in a circle: {circle}. Take one step out."
+        )
     if len(extended_by) > limits.NESTING:
-        raise Refused(f"{extended_by[0]}: extends is past the limit of {limits.NESTING} levels.")
+        raise Refused(
+            f"{extended_by[0]}: extends is past the limit of {limits.NESTING} levels. "
+            "Merge some of the files."
+        )
     if path.resolve() in layers:
         return layers
     try:

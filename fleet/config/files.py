@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from fleet.errors import Refused, suggest
+from fleet.errors import Refused, did_you_mean, explain_os_error, suggest
 from workers import limits
 
 Key = tuple[str | int, ...]
@@ -19,26 +19,31 @@ Table = dict[str, Any]
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
-def read_toml(path: Path) -> Table:
+def read_toml(path: Path, if_missing: str = "Correct the path.") -> Table:
     try:
         with path.open("rb") as file:
             content = file.read(limits.SETTINGS_BYTES + 1)
         if len(content) > limits.SETTINGS_BYTES:
-            raise Refused(f"{path} is larger than the limit of {limits.SETTINGS_BYTES:,} bytes.")
+            raise Refused(
+                f"{path} is larger than the limit of {limits.SETTINGS_BYTES:,} bytes. "
+                "Keep data in a file of its own, and name that in [params]."
+            )
         table = tomllib.loads(content.decode("utf-8-sig"))
         too_deep = _depth(table) > limits.NESTING
     except FileNotFoundError:
-        raise Refused(f"{path} does not exist. {_similar_file(path)}".strip()) from None
+        raise Refused(f"{path} does not exist. {_similar_file(path) or if_missing}") from None
     except OSError as error:
-        raise Refused(f"{path} cannot be read: {error.strerror}.") from None
+        raise Refused(explain_os_error(error)) from None
     except UnicodeDecodeError:
         raise Refused(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:
-        raise Refused(f"{path} is not valid TOML: {error}.") from None
+        raise Refused(f"{path} is not valid TOML: {error}. Correct it there.") from None
     except RecursionError:
         too_deep = True
     if too_deep:
-        raise Refused(f"{path} is nested deeper than the limit of {limits.NESTING} levels.")
+        raise Refused(
+            f"{path} is nested deeper than the limit of {limits.NESTING} levels. Flatten it."
+        )
     return table
 
 
@@ -51,7 +56,7 @@ def validate(
     except ValidationError as error:
         lines = []
         for problem in _worth_telling(error.errors(), model):
-            key = (*under, *problem["loc"])
+            key = (*under, *(part for part in problem["loc"] if part != "[key]"))
             subject = f" {dotted(key)}" if key else ""
             lines.append(f"{file_of(key)}:{subject} {_explain(problem, model)}".strip())
         raise Refused("\n".join(dict.fromkeys(lines))) from None
@@ -80,10 +85,14 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
     given = problem["input"]
     match problem["type"]:
         case "missing":
-            return "is missing."
+            *table, name = problem["loc"]
+            field = _model_at(model, tuple(table)).model_fields.get(str(name))
+            meaning = field.description if field else None
+            return f"is missing. Add it{f': {meaning[0].lower()}{meaning[1:]}' if meaning else '.'}"
         case "extra_forbidden":
             *table, name = problem["loc"]
-            return f"is not a known key. {suggest(str(name), _keys_at(model, tuple(table)))}"
+            known = _model_at(model, tuple(table)).model_fields
+            return f"is not a known key. {suggest(str(name), known) or 'Remove it.'}"
         case "literal_error":
             choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
             return f"cannot be {given!r:.60}. {suggest(str(given), choices)}"
@@ -99,12 +108,12 @@ def _asks(problem: ErrorDetails) -> bool:
     return problem["msg"].endswith("?")
 
 
-def _keys_at(model: type[BaseModel], table: Key) -> list[str]:
-    """The keys that the table at this place may hold."""
+def _model_at(model: type[BaseModel], table: Key) -> type[BaseModel]:
+    """What the table at this place must follow."""
     for part in table:
         if field := model.model_fields.get(str(part)):
             model = next(_models_in(field.annotation), model)
-    return list(model.model_fields)
+    return model
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -122,5 +131,4 @@ def _depth(value: object) -> int:
 
 
 def _similar_file(path: Path) -> str:
-    hint = suggest(path.name, [other.name for other in path.parent.glob("*.toml")])
-    return hint if hint.endswith("?") else ""
+    return did_you_mean(path.name, [other.name for other in path.parent.glob("*.toml")])

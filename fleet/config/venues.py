@@ -9,15 +9,22 @@ from typing import Annotated
 from pydantic import Field
 
 from fleet.config.files import read_toml, validate
-from workers.settings import Settings, Venue
+from workers.settings import Settings, Venue, reworded
 
-VenueName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$")]
+VenueName = Annotated[
+    str,
+    Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$"),
+    reworded("needs another name: up to 63 letters, digits, '-', '_' and '.'"),
+]
+Address = Annotated[
+    str, Field(pattern=r"^[^\s/]+:\d{1,5}$"), reworded("must look like head.lan:6379")
+]
 
 
 class ClusterSettings(Settings):
     """Which Ray cluster to use."""
 
-    address: Annotated[str, Field(pattern=r"^[^\s/]+:\d{1,5}$")] | None = None
+    address: Address | None = None
     """The head, as `host:port`. Defaults to the cluster that this machine has joined, else an
     embedded one."""
 
@@ -32,7 +39,8 @@ class VenuesFile(Settings):
 
 
 def load_venues(path: Path) -> VenuesFile:
-    return validate(VenuesFile, read_toml(path), lambda key: path)
+    if_missing = "Work in a lab folder, which `fleet init` starts, or give --venues."
+    return validate(VenuesFile, read_toml(path, if_missing), lambda key: path)
 
 
 def venues_path(given: str | os.PathLike[str] | None, recorded: str | None = None) -> Path:

@@ -77,7 +77,10 @@ def writer_for(cell: StoredCell) -> RunFolders:
             "own. Export it as an archive."
         )
     if manifest.trials > 1:
-        raise Refused(f"A run folder holds one trial, and {cell.name} has {manifest.trials}.")
+        raise Refused(
+            f"A run folder holds one trial, and {cell.name} has {manifest.trials}. "
+            "Export it as an archive."
+        )
     return known
 
 

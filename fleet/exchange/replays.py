@@ -77,6 +77,8 @@ def replay(
         made = draft.publish(name, warnings)
     for cause, count in causes.most_common(CAUSES_NAMED):
         made.warnings.append(f"{counted(count, 'conversation')} rejected: {cause}")
+    if UNRECORDED in causes:
+        made.warnings.append("Only a model can answer what was not recorded. Submit the cell.")
     if pending := made.counts.pending:
         made.warnings.append(f"{was.name} has no recording of {counted(pending, 'conversation')}.")
     unrecorded = causes.pop(UNRECORDED, 0)
@@ -163,7 +165,10 @@ def _from_records(was: Manifest, plan: Plan) -> Again:
     """An imported run has no calls. Only its scorer can run again, so nothing else may differ."""
     now, known = plan.manifest, format_of(was.bench.name)
     if not known or now.bench.name != was.bench.name:
-        raise Refused(f"{was.name} has no recorded replies, and only its own bench can score it.")
+        raise Refused(
+            f"{was.name} has no recorded replies, and only its own bench can score it. "
+            f'Give the file of a cell with bench = "{was.bench.name}".'
+        )
     params = {key: value for key, value in was.params.items() if value is not None}
     # A param that the run does not state was at its default, unless the bench requires it.
     fields = known.bench.Params.model_fields if known.bench.Params else {}

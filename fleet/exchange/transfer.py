@@ -43,7 +43,7 @@ def import_results(
             archives.unpack(source, draft.cell)
             return draft.publish(name or draft.cell.manifest().name)
     if not source.exists():
-        raise Refused(f"{source} does not exist.")
+        raise Refused(f"{source} does not exist. Give a run folder or an archive.")
     if not (writer := folders.bench_that_wrote(source)):
         raise Refused(
             f"{source} is not a bench's run folder. Give one, or an archive from `fleet export`, "

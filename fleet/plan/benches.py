@@ -34,6 +34,7 @@ def find_bench(name: str, beside: Path) -> type[Bench]:
     path = (beside / file).resolve()
     if not path.is_file() or path.suffix != ".py":
         hint = suggest(path.name, [other.name for other in path.parent.glob("*.py")])
+        hint = hint or "Write its path as seen from this file."
         raise NoSuchBench(f"names {beside / file}, and there is no such Python file. {hint}")
     root, module = import_root(path)
     members = vars(import_from(root, module, version=uuid4().hex))
@@ -43,7 +44,8 @@ def find_bench(name: str, beside: Path) -> type[Bench]:
         if inspect.isclass(member) and issubclass(member, Bench) and member is not Bench
     }
     if attribute not in benches:
-        raise NoSuchBench(f"{attribute!r} is no Bench in {file}. {suggest(attribute, benches)}")
+        hint = suggest(attribute, benches) or "Make it a subclass of fleet.Bench."
+        raise NoSuchBench(f"{attribute!r} is no Bench in {file}. {hint}")
     return benches[attribute]
 
 

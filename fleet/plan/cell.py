@@ -113,9 +113,14 @@ def _list_cases(bench: Bench, cell: CellFile) -> pa.Table:
     most = limits.CONVERSATIONS // cell.settings.trials
     cases = tabulate(islice(bench.cases(), most + 1))
     if len(cases) > most:
-        raise ValueError(f"cases times trials is past the limit of {limits.CONVERSATIONS:,}")
+        raise ValueError(
+            f"cases times trials is past the limit of {limits.CONVERSATIONS:,}. "
+            "Lower trials, or split the cell."
+        )
     if not len(cases):
-        raise ValueError("it has no cases with these [params], so there is nothing to play")
+        raise ValueError(
+            "it has no cases with these [params], so there is nothing to play. Change them."
+        )
     return cases
 
 
@@ -133,9 +138,10 @@ def _check_measures(manifest: Manifest, cell: CellFile) -> None:
             try:
                 duckdb.SQLExpression(condition)
             except duckdb.Error as error:
-                why = str(error).splitlines()[0]
+                why = f"{str(error).splitlines()[0]}. Write it as a SQL condition."
                 raise cell.refuse(("bench",), f"has a bad measure, {name!r}: {why}") from None
     for position, rule in enumerate(manifest.run.watch):
         if rule.measure not in measures:
-            why = f"{rule.measure!r} is not a measure. {suggest(rule.measure, measures)}"
+            hint = suggest(rule.measure, measures) or "The bench has none, so remove the rule."
+            why = f"{rule.measure!r} is not a measure. {hint}"
             raise cell.refuse(("run", "watch", position, "measure"), why)

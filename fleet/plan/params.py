@@ -29,7 +29,8 @@ def path_params(kind: type[Bench], cell: CellFile) -> dict[str, Path]:
         if isinstance(given, str | Path):
             path = cell.file_of(("params", key)).parent / Path(given).expanduser()
             if not split_member(path)[0].exists():
-                raise cell.refuse(("params", key), f"names {path}, which does not exist.")
+                why = f"names {path}, which does not exist. Write it as seen from this file."
+                raise cell.refuse(("params", key), why)
             paths[key] = path.resolve()
     return paths
 
@@ -59,7 +60,8 @@ def resolved_params(
     fields = [field.alias or key for key, field in kind.Params.model_fields.items()]
     for key in params:
         if key not in fields and kind.Params.model_config.get("extra") != "allow":
-            raise cell.refuse(("params", key), f"is not a known key. {suggest(key, fields)}")
+            hint = suggest(key, fields) or "Remove it."
+            raise cell.refuse(("params", key), f"is not a known key. {hint}")
     valid = validate(kind.Params, deepcopy(params), cell.file_of, under=("params",))
     resolved = valid.model_dump(mode="json")
     for key, value in valid:

@@ -39,7 +39,10 @@ def take_snapshot(
     instrument, agent, support = _groups(bench, source, root, paths)
     everything = instrument | agent | support
     if sum(path.stat().st_size for path in everything) > limits.BENCH_BYTES:
-        raise ValueError(f"its files are past the limit of {limits.BENCH_BYTES:,} bytes")
+        raise ValueError(
+            f"its files are past the limit of {limits.BENCH_BYTES:,} bytes. "
+            "Name only those that it needs in `instrument` and `agent`."
+        )
 
     places = _places(paths)
     anchors = [(path, places[key]) for key, path in paths.items()]
@@ -105,7 +108,9 @@ def _expand(paths: Iterable[Path]) -> set[Path]:
     files = set()
     for path in (Path(given).resolve() for given in paths):
         if not path.exists():
-            raise ValueError(f"{path} does not exist")
+            raise ValueError(
+                f"it names {path} among its files, which does not exist. Correct that."
+            )
         for file in path.rglob("*") if path.is_dir() else [path]:
             parts = file.relative_to(path).parts
             if file.is_file() and not any(p.startswith(".") or p == "__pycache__" for p in parts):

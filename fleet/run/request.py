@@ -42,7 +42,10 @@ def ask(reference: PathLike, results: Results, venues: PathLike | None, rehearse
     if is_cell_file(reference):
         file = load_cell(Path(reference))
         if file.name.endswith(REHEARSAL):
-            raise Refused(f"{file.path}: a name that ends in {REHEARSAL} is kept for rehearsals.")
+            raise Refused(
+                f"{file.path}: a name that ends in {REHEARSAL} is kept for rehearsals. "
+                "Rename the file."
+            )
         path, refuse = venues_path(venues), file.refuse
         lab = load_venues(path)
         plan = plan_cell(file, rehearsal=rehearse)
@@ -111,7 +114,8 @@ def _choose_venues(
             why = f"names {name!r}, which is not in {path}. {suggest(name, lab.venues)}"
             raise refuse(("run", "venues"), why)
         if name not in serving:
-            why = f"names {name!r}, which serves {lab.venues[name].model!r}, not {model!r}."
+            other = lab.venues[name].model
+            why = f"names {name!r}, which serves {other!r}, not {model!r}. Take it off the list."
             raise refuse(("run", "venues"), why)
     return {name: serving[name] for name in manifest.run.venues or serving}
 
@@ -141,4 +145,5 @@ def _notify_folder(manifest: Manifest, beside: Path, refuse: Refuse) -> str | No
     for folder in (beside.absolute(), Path.cwd()):
         if shutil.which(folder / program if "/" in program else program):
             return str(folder)
-    raise refuse(("run", "notify"), f"names {program!r}, which is missing or not executable.")
+    why = f"names {program!r}, which is missing or not executable. Correct it, or run `chmod +x`."
+    raise refuse(("run", "notify"), why)

@@ -115,7 +115,10 @@ class StoredCell:
         """The snapshot of the bench, checked against the manifest."""
         bench = self.manifest().bench
         if not bench.entry:
-            raise Refused(f"{self.name} was imported without its bench, so it cannot be played.")
+            raise Refused(
+                f"{self.name} was imported without its bench, so it cannot be played. "
+                "Submit a cell's file instead."
+            )
         files = {}
         for name, expected in bench.files.items():
             path = self._snapshot_path(name)
@@ -173,7 +176,10 @@ class StoredCell:
     def _snapshot_path(self, name: str) -> Path:
         relative = PurePosixPath(name)
         if relative.is_absolute() or ".." in relative.parts:
-            raise Refused(f"{self.folder / MANIFEST} names {name!r}, which is outside the cell.")
+            raise Refused(
+                f"{self.folder / MANIFEST} names {name!r}, which is outside the cell. "
+                "Restore the manifest, and do not play this copy."
+            )
         return self.folder / "bench" / relative
 
 

@@ -35,6 +35,7 @@ _CHANGE = {
     Cause.THROTTLED: "lower `concurrency` or set `rpm`",
     Cause.POOL_FULL: "lower `concurrency`, or give the server more context",
     Cause.OVERFLOW: "give the server more context",
+    Cause.OVERSIZED: "lower `max_tokens` in [model]",
     Cause.INVALID: "change that in [model] or `extra_body`",
     Cause.MALFORMED: "check `url` and `kind`",
     Cause.NOT_FOUND: "check `url`, `kind` and `served_as`",
@@ -43,20 +44,31 @@ _CHANGE = {
 }
 
 
-def describe(trouble: Trouble, keys: Keys) -> str:
-    status = f"HTTP {trouble.status}" if trouble.status else ""
-    evidence = ": ".join(part for part in (status, keys.quote(trouble.detail)) if part)
-    line = f"{_WHAT[trouble.cause]} at {keys.clean(trouble.url)}"
-    return f"{line} ({evidence})" if evidence else line
+def conversation_fault(trouble: Trouble, keys: Keys, attempts: int | None = None) -> str:
+    """The words for a trouble that one request met, on a venue that answers others."""
+    tried = f", after {attempts} attempts" if attempts else ""
+    change = "correct the bench's request" if trouble.cause is Cause.INVALID else _change(trouble)
+    return f"{_describe(trouble, keys)}{tried}: {change}"
 
 
 def venue_fault(trouble: Trouble, venue: Venue, keys: Keys, *, has_answered: bool) -> VenueDown:
     """The fault for a trouble that is the venue's, not one conversation's."""
-    change = _CHANGE.get(trouble.cause, "look at the server's log")
+    change = _change(trouble)
     if trouble.cause in (Cause.KEY, Cause.FORBIDDEN):
         names = " and ".join(venue.secret_names)
         change = f"check {names}" if names else "set `api_key_env` to the variable with the key"
     # A gateway has no route to a server that is restarting.
     misplaced = has_answered and trouble.cause is Cause.NOT_FOUND
     fault = VenueOut if trouble.cause in LASTING and not misplaced else VenueDown
-    return fault(f"{describe(trouble, keys)}: {change}")
+    return fault(f"{_describe(trouble, keys)}: {change}")
+
+
+def _describe(trouble: Trouble, keys: Keys) -> str:
+    status = f"HTTP {trouble.status}" if trouble.status else ""
+    evidence = ": ".join(part for part in (status, keys.quote(trouble.detail)) if part)
+    line = f"{_WHAT[trouble.cause]} at {keys.clean(trouble.url)}"
+    return f"{line} ({evidence})" if evidence else line
+
+
+def _change(trouble: Trouble) -> str:
+    return _CHANGE.get(trouble.cause, "look at the server's log")

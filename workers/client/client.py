@@ -14,6 +14,7 @@ from workers.client.retries import PROBE_SECONDS, Retrier
 from workers.client.reuse import Reuse
 from workers.client.sender import Sender
 from workers.client.trouble import Cause, Trouble
+from workers.faults import VenueOut
 from workers.identity import Checked, Identity
 from workers.records import Completion
 from workers.settings import ModelSettings, Venue
@@ -46,10 +47,13 @@ class Client:
         self.reuse = Reuse(self._retrier.send, gate, self._sender.health, reuse)
         self.meter = self._sender.meter
         self._identity: Identity | None = None
+        self._drops_tools = False
         self.allowance = self._sender.allowance
 
     async def complete(self, request: Request, trial: int) -> Completion:
         """Ask the model. Raises only a `Fault`."""
+        if request.tools and self._drops_tools:
+            self._sender.health.fail(VenueOut(survey.DROPS_TOOLS))
         self._sender.health.require()
         seed = self._dialect.seed(request, trial)
         body = self._dialect.encode(request, seed, self._model.max_tokens)
@@ -72,7 +76,7 @@ class Client:
         probed = await self._probe(found)
         if self._identity not in (None, found.identity):
             self.reuse.start_over()
-        self._identity = found.identity
+        self._identity, self._drops_tools = found.identity, found.drops_tools
         self._sender.health.recover()
         warnings = survey.warnings(found, self._venue, self._model, thought=probed.thought)
         return Checked(found.identity, warnings)

@@ -7,7 +7,7 @@ import random
 import time
 
 from workers.client import kinds
-from workers.client.advice import describe
+from workers.client.advice import conversation_fault
 from workers.client.sender import Errand, Sender
 from workers.client.trouble import CROWDED, FINAL, LASTING, UNSENT, Cause, Trouble
 from workers.faults import Failed, Rejected, VenueDown
@@ -58,8 +58,7 @@ class Retrier:
             timeouts += trouble.cause is Cause.TIMEOUT
             await self._judge(trouble, suspect=strikes >= len(BACKOFF))
             if strikes > len(BACKOFF) or timeouts >= TIMEOUTS:
-                what = describe(trouble, self._keys)
-                raise Failed(f"{what}, after {errand.attempts} attempts")
+                raise Failed(conversation_fault(trouble, self._keys, errand.attempts))
             self._health.require()
             await self._health.wait(asyncio.sleep(_delay(trouble, strikes)))
 
@@ -88,7 +87,7 @@ class Retrier:
     async def _judge(self, trouble: Trouble, *, suspect: bool) -> None:
         """Raise the fault that this trouble proves, if it proves one."""
         if trouble.cause in _HOPELESS:
-            raise Rejected(describe(trouble, self._keys))
+            raise Rejected(conversation_fault(trouble, self._keys))
         # After a refused connection another model may be listening, so a check must come first.
         if trouble.cause in FINAL or trouble.cause is Cause.REFUSED:
             self._health.fail(self._sender.blame(trouble))
@@ -96,7 +95,7 @@ class Retrier:
             await self._await_proof_of_life(time.monotonic())
         self._health.require()
         if trouble.cause is Cause.INVALID:
-            raise Rejected(describe(trouble, self._keys))
+            raise Rejected(conversation_fault(trouble, self._keys))
 
     async def _await_proof_of_life(self, since: float) -> None:
         """Return once a request sent after `since` is answered. Callers share one probe."""

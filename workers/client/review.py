@@ -126,7 +126,7 @@ def _refused_body(body: Mapping[str, Json], where: str) -> Iterator[str]:
         elif field in _SETTING_TABLES and isinstance(value, dict):
             yield from _refused_body(value, f"{where}.{field}")
         elif not _is_json(value):
-            yield f"{where}.{field} holds a date or a number that JSON cannot carry."
+            yield f"{where}.{field} holds a date or a number that JSON cannot carry: quote it."
 
 
 def _is_json(value: object) -> bool:

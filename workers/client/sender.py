@@ -152,4 +152,7 @@ class Sender:
 
     def _require_lease(self) -> None:
         if not self._may_send():
-            raise VenueDown("the lease ran out: this node has not heard from the head")
+            raise VenueDown(
+                "the lease ran out, as this node has not heard from the head: "
+                "check the network between them"
+            )

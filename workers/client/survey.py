@@ -13,6 +13,11 @@ from workers.faults import VenueOut
 from workers.identity import Identity
 from workers.settings import ModelSettings, Venue
 
+DROPS_TOOLS = (
+    "the bench offers tools, and the server's chat template would drop them without a word: "
+    "serve a model, or a --chat-template-file, that has tools"
+)
+
 _ABSENT = (Cause.NOT_FOUND, Cause.FORBIDDEN, Cause.INVALID)
 _CONTEXT_FIELDS = ("max_model_len", "context_length", "context_window")
 _LLAMA_SAMPLING = (
@@ -159,11 +164,8 @@ def warnings(found: Survey, venue: Venue, model: ModelSettings, *, thought: bool
         ),
         (
             not thought and model.thinking != "off" and always_thinks,
-            f'The model showed no reasoning although thinking = "{model.thinking}".',
-        ),
-        (
-            found.drops_tools,
-            "The server's chat template has no tools, so any that a bench offers are dropped.",
+            f'The model showed no reasoning although thinking = "{model.thinking}": '
+            "see whether it can think.",
         ),
         (
             venue.context and "context" not in found.identity,

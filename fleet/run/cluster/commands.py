@@ -21,7 +21,7 @@ from fleet.run.cluster.nodes import ClusterUnreachable, Node
 from fleet.run.cluster.scratch import sweep_abandoned
 from fleet.run.cluster.supervisor import already_running, hear, spawn, supervise
 from fleet.store import locks
-from workers.settings import NODE_NAME
+from workers.settings import NODE_NAME, NODE_NAME_RULE
 
 STOP_SECONDS = 60.0
 
@@ -93,7 +93,10 @@ def stop() -> bool:
             psutil.Process(int(lock.read_text())).terminate()
     while locks.is_held(lock):
         if time.monotonic() > deadline:
-            raise FleetError(f"The node's supervisor, process {lock.read_text()}, does not end.")
+            pid = lock.read_text()
+            raise FleetError(
+                f"The node's supervisor does not end. Run `kill -9 {pid}`, and try again."
+            )
         time.sleep(0.05)
     sweep_abandoned()
     place.leave()
@@ -132,10 +135,7 @@ def list_nodes(venues: Path | None = None) -> list[ListedNode]:
 
 def _member(address: str, is_head: bool, name: str | None, ip: str | None) -> Member:
     if name is not None and not re.fullmatch(NODE_NAME, name):
-        raise Refused(
-            f"{name!r} cannot name a node. Use up to 63 letters, digits, '-', '_' and '.', "
-            "with a letter or digit at each end."
-        )
+        raise Refused(f"{name!r} cannot name a node. Use {NODE_NAME_RULE}.")
     with _as_sentence():
         host, port = split(address)
     member = Member(f"{host}:{port}", is_head, name, checked_ip(ip) if ip else None)

@@ -132,7 +132,7 @@ class Head:
             client = _private("_raylet").GcsClient(address=address)
             versions = _private("_common.usage.usage_lib").get_cluster_metadata(client)
         if not versions:
-            raise ClusterUnreachable(f"the head at {address} is still starting")
+            raise ClusterUnreachable(f"the head at {address} is still starting. Try again soon")
         _require_versions(versions["ray_version"], versions["python_version"])
         return cls(client)
 
@@ -179,7 +179,10 @@ def _explained(address: str) -> Iterator[None]:
             "Give `fleet node join` the head's own with --token-file"
         ) from error
     except RayError as error:
-        raise ClusterUnreachable(f"{address} does not answer as a head does") from error
+        raise ClusterUnreachable(
+            f"{address} does not answer as a head does. "
+            "Correct the address, or start the head with `fleet node head`"
+        ) from error
 
 
 def _require_versions(heads_ray: str, heads_python: str) -> None:

@@ -58,13 +58,17 @@ def cancel(cell: PathLike, *, results: PathLike | None = None) -> CellStatus:
     with stored.editing() as manifest:
         if manifest.order.state != "open":
             raise Refused(
-                f"{stored.name} is {manifest.order.state}, so there is nothing to cancel."
+                f"{stored.name} is {manifest.order.state}, so there is nothing to cancel. "
+                "`fleet status` shows the queue."
             )
         manifest.order.state = "cancelled"
     deadline = time.monotonic() + CANCEL_SECONDS
     while is_owned(stored) and read_progress(stored):
         if time.monotonic() > deadline:
-            raise FleetError(f"{stored.name} is marked cancelled, but its runner has not let go.")
+            raise FleetError(
+                f"{stored.name} is marked cancelled, but its runner has not let go. "
+                f"See `fleet logs {stored.name}`."
+            )
         time.sleep(0.1)
     strike(stored)
     return _status(stored)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from fleet.analysis import CellTable, table
+from fleet.analysis.tables import side_by_side
 from fleet.errors import Exit, FleetError, Refused
 from fleet.run import queue
 from fleet.run.observer import Observer
@@ -130,14 +131,19 @@ def _resumed(cell: StoredCell, venues: PathLike | None, reference: PathLike) -> 
 def _run(entries: Sequence[_Entry], observer: Observer, options: _Options) -> Submitted:
     for cell, times in Counter(entry.cell for entry in entries).items():
         if times > 1:
-            raise Refused(f"Two of these cells are named {cell.name}, and would share a folder.")
+            raise Refused(
+                f"Two of these cells are named {cell.name}, and would share a folder. "
+                "Rename one, or give each once."
+            )
     # Cells that another command is playing are followed afterwards, one at a time, so that they
     # hold back no other cell, and no two commands can wait for each other.
     busy = [entry for entry in entries if options.follows and queue.is_owned(entry.cell)]
     rounds = [[entry for entry in entries if entry not in busy], *([entry] for entry in busy)]
     ran = [_round(each, observer, options) for each in rounds if each]
-    names = [entry.cell.name for entry in entries]
-    tables = sorted((t for each in ran for t in each.tables), key=lambda t: names.index(t.name))
+    cells = {entry.cell.name: entry.cell for entry in entries}
+    made = {table.name: table for each in ran for table in each.tables}
+    tables = [made[name] for name in cells if name in made]
+    tables = side_by_side([cells[table.name] for table in tables], tables)
     return Submitted(tables, max((each.exit_code for each in ran), default=Exit.DONE))
 
 

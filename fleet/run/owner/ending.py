@@ -78,10 +78,14 @@ def _done(cell: StoredCell, manifest: Manifest, counts: Counts, go_on: str) -> C
         return Conclusion("open", Exit.WORK_LEFT, message)
     state: State = "complete" if counts.complete else "limited"
     if raised := counts.rejected and sum(row.raised for row in settled(cell.scan(), manifest)):
-        return Conclusion(
-            state, Exit.AGAINST, f"the bench raised in {counted(raised, 'conversation')}."
+        message = (
+            f"the bench raised in {counted(raised, 'conversation')}; the table's notes say where. "
+            "Mend it, and submit with --fresh."
         )
+        return Conclusion(state, Exit.AGAINST, message)
     message = "complete." if counts.complete else f"reached its limit. {go_on} plays the rest."
+    if counts.rejected:
+        message += " Once their cause is mended, `--redo rejected` plays the rejected again."
     return Conclusion(state, Exit.DONE, message)
 
 

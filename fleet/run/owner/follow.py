@@ -169,7 +169,10 @@ class _Run:
         self._measures_untried = False
         with suppress(FleetError):  # the table will say why
             for name, problem in measure_problems(self.ticket.cell).items():
-                self._warn(f"the measure {name} has no rate so far: {problem}.")
+                self._warn(
+                    f"the measure {name} has no rate so far: {problem}. "
+                    "Unless a later conversation will give that fact, mend the bench."
+                )
 
     def _check_rules(self) -> None:
         for firing in self._watch.check(self._warn):

@@ -29,5 +29,7 @@ def notify(manifest: Manifest, event: Event, message: str, **details: object) ->
             check=True,
         )
     except (OSError, subprocess.SubprocessError) as error:
-        return f"notify failed: {error}"
+        return (
+            f"notify failed ({str(error).rstrip('.')}). The run goes on; try the command by hand."
+        )
     return None

@@ -29,7 +29,7 @@ def stand_ins(cell: StoredCell, venues: Mapping[str, Venue]) -> Iterator[dict[st
         server.stdin.write(pickle.dumps((cell.code(), len(venues))))
         server.stdin.flush()
         if not (urls := server.stdout.readline()):
-            raise Refused(f"The stand-in for {cell.name} did not start; its error is above.")
+            raise Refused(f"The stand-in for {cell.name} did not start. Mend the error above.")
         yield {
             name: Venue(
                 kind="vllm",

@@ -20,7 +20,7 @@ from workers.client.review import sampling_warning
 from workers.identity import Checked, Identity
 from workers.messages import Outage, Report, StayOrder
 
-BUDGET_SPENT = Outage("its next request could pass budget_usd", for_good=True)
+BUDGET_SPENT = Outage("its next request could pass budget_usd. Raise that in [run]", for_good=True)
 
 
 class ActiveJob:
@@ -125,7 +125,9 @@ class ActiveJob:
         if report.reuse == "broken" and known and not known.reuse_broken:
             self._keep(seat.name, known.model_copy(update={"reuse_broken": True}))
             self.say(
-                f"{seat.name} answered a repeat differently, so reuse is off there.", "warning"
+                f"{seat.name} answered a repeat differently, so reuse is off there. "
+                "`--redo reused` plays again what it served.",
+                "warning",
             )
 
     def has_other_venue(self, seat: VenueSeat) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 
 import structlog
 
-from fleet.errors import FleetError
+from fleet.errors import FleetError, remedy
 from fleet.run.cluster import Cluster
 from fleet.run.protocol import Ended, Ending, Job, Notice
 from fleet.run.runner.account import Account
@@ -27,6 +27,7 @@ from fleet.run.work import Work
 from fleet.store import locks
 from fleet.store.cell import StoredCell
 from fleet.store.progress import Progress, clear_progress, write_progress
+from workers.faults import REPORT_IT
 from workers.messages import Outage, Played, Pulse
 from workers.records import Status
 
@@ -266,5 +267,8 @@ def _went_down(active: ActiveJob, played: Played) -> bool:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError):
-        return f"its results cannot be written ({error.strerror}). What was committed is whole."
-    return str(error) if isinstance(error, FleetError) else f"the runner met {error!r}."
+        what = f"its results cannot be written ({error.strerror}). What was committed is whole."
+        return f"{what} {remedy(error)}"
+    return (
+        str(error) if isinstance(error, FleetError) else f"the runner met {error!r}. {REPORT_IT}."
+    )

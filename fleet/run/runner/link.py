@@ -15,6 +15,7 @@ import structlog
 from fleet.run.cluster import Cluster, ClusterUnreachable, Node
 from fleet.run.home import short_hash, state_folder
 from fleet.store import locks
+from workers.faults import REPORT_IT
 from workers.lease import LEASE_SECONDS, RENEWAL_SECONDS
 from workers.messages import Pulse
 from workers.settings import Venue
@@ -22,6 +23,7 @@ from workers.settings import Venue
 START_SECONDS = 60.0
 FROZEN_SECONDS = 30.0
 """A bench that keeps the event loop this long is taken to be in an endless loop."""
+LOOK_AT_NODE = "See `fleet node list`, and the load on that machine"
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -80,7 +82,12 @@ class Link:
         """Start the actor and renew its lease, until it is lost or closed."""
         lock = locks.acquire(state_folder("servers") / short_hash(self.server), wait=0)
         if lock is None:
-            self._lose(LinkLost("a runner of another cluster or installation holds this server"))
+            self._lose(
+                LinkLost(
+                    "a runner of another cluster or installation holds this server. "
+                    "Wait for its cells to end"
+                )
+            )
             return self._lost.result()
         with lock:
             try:
@@ -128,7 +135,9 @@ class Link:
                 self._actor = await self._claim_server()
                 version = await self._first_word()
         except TimeoutError:
-            raise LinkLost(f"its actor did not start in {START_SECONDS:.0f} s") from None
+            raise LinkLost(
+                f"its actor did not start in {START_SECONDS:.0f} s. {LOOK_AT_NODE}"
+            ) from None
         if objection := self._cluster.objection(self.node, version):
             raise LinkLost(objection)
         log.info("actor started", server=self.server, node=self.node.name, lease=self._lease)
@@ -141,7 +150,7 @@ class Link:
             if time.monotonic() > deadline:
                 raise LinkLost(
                     "the runner of another machine or user holds this server, "
-                    "or a venue that names its node in another way"
+                    "or a venue that names its node in another way. Wait for it, or name it alike"
                 )
             await asyncio.sleep(RENEWAL_SECONDS / 4)
         return actor
@@ -153,11 +162,13 @@ class Link:
         try:
             while not (await asyncio.wait([answer], timeout=RENEWAL_SECONDS))[0]:
                 if self.node not in await asyncio.to_thread(self._cluster.nodes):
-                    raise LinkLost(f"its node {node} has left the cluster")
+                    raise LinkLost(f"its node {node} has left the cluster. {LOOK_AT_NODE}")
             return str(answer.result())
         except self._cluster.error as error:
             log.warning("actor did not start", server=self.server, error=str(error))
-            raise LinkLost(f"its actor did not start on {node}: {_last_line(error)}") from error
+            raise LinkLost(
+                f"its actor did not start on {node} ({_last_line(error)}). {LOOK_AT_NODE}"
+            ) from error
         finally:
             answer.cancel()
 
@@ -167,11 +178,20 @@ class Link:
             async with asyncio.timeout(LEASE_SECONDS):
                 pulse: Pulse | None = await self._remote(renew, self._lease, grants)
         except TimeoutError:
-            raise LinkLost(f"its node was silent for {LEASE_SECONDS:.0f} s") from None
+            raise LinkLost(
+                f"its node was silent for {LEASE_SECONDS:.0f} s. {LOOK_AT_NODE}"
+            ) from None
         if pulse is None:
-            raise LinkLost("its lease ran out before the head could renew it")
+            raise LinkLost(
+                "its lease ran out before the head could renew it. See whether the head is "
+                "overloaded, or slept"
+            )
         if pulse.frozen_seconds > FROZEN_SECONDS:
-            raise LinkLost(f"the bench blocked its actor for {FROZEN_SECONDS:.0f} s", crashed=True)
+            raise LinkLost(
+                f"the bench blocked its actor for {FROZEN_SECONDS:.0f} s. Look for an endless "
+                "loop, or make `play` a plain def, which gets a thread",
+                crashed=True,
+            )
         return pulse
 
     async def _remote(self, method: Any, *arguments: object) -> Any:
@@ -181,10 +201,17 @@ class Link:
             log.warning("call to actor failed", server=self.server, error=str(error))
             if isinstance(error, self._cluster.died):
                 self._silenced = True
-                raise LinkLost("its actor's process ended", crashed=True) from error
+                raise LinkLost(
+                    "its actor's process ended. See whether the bench exits, or runs out of memory",
+                    crashed=True,
+                ) from error
             if isinstance(error, self._cluster.unavailable):
-                raise LinkLost("its actor or its node went away", crashed=True) from error
-            raise LinkLost(f"its actor failed: {_last_line(error)}", crashed=True) from error
+                raise LinkLost(
+                    f"its actor or its node went away. {LOOK_AT_NODE}", crashed=True
+                ) from error
+            raise LinkLost(
+                f"its actor failed ({_last_line(error)}). {REPORT_IT}", crashed=True
+            ) from error
 
     async def _unless_lost(self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.ensure_future(work)

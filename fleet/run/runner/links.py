@@ -9,7 +9,7 @@ from itertools import count
 
 import structlog
 
-from fleet.errors import suggest
+from fleet.errors import did_you_mean
 from fleet.run.cluster import Cluster, ClusterUnreachable, Node
 from fleet.run.runner.link import Link, LinkLost
 from workers.messages import Pulse
@@ -36,7 +36,9 @@ class Links:
         try:
             nodes = await asyncio.to_thread(self._cluster.nodes)
         except ClusterUnreachable as trouble:
-            raise LinkLost("the cluster's head is lost") from trouble
+            raise LinkLost(
+                "the cluster's head is lost. Start it again with `fleet node head`"
+            ) from trouble
         while held := self._held.get(venue.server):
             link, holding = held
             if not link.lost and not link.closing:
@@ -71,8 +73,6 @@ def _node_of(venue: Venue, nodes: list[Node]) -> Node:
     for node in nodes:
         if node.name == venue.node if venue.node else node.is_head:
             return node
-    hint = suggest(str(venue.node), [node.name for node in nodes if node.name])
-    raise LinkLost(
-        f"its node {venue.node!r} is not in the cluster. "
-        + (hint if hint.endswith("?") else "Start it with `fleet node join`")
-    )
+    hint = did_you_mean(str(venue.node), [node.name for node in nodes if node.name])
+    hint = hint or "Start it with `fleet node join`"
+    raise LinkLost(f"its node {venue.node!r} is not in the cluster. {hint}")

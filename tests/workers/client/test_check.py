@@ -49,7 +49,19 @@ async def test_llama_servers_identity(llama, connect):
     identity = checked.identity
     assert (identity["context"], identity["version"]) == (1024, "b1-3c585b3")
     assert (identity["sampling"]["min_p"], identity["prompt_cache"]) == (0.05, False)
-    assert "no tools" in checked.warnings[0]
+    assert not checked.warnings
+
+
+async def test_tools_are_never_sent_to_a_server_that_would_drop_them(llama, server, connect):
+    client = connect(kind="llamacpp")
+    await client.check()
+    await client.ask("A question with no tools.")
+    asked = server.completions
+
+    with pytest.raises(VenueOut, match="chat template would drop them"):
+        await client.ask("Look it up.", tools=[{"type": "function", "function": {"name": "look"}}])
+
+    assert server.completions == asked
 
 
 async def test_ollamas_identity(server, connect):

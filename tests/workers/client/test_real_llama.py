@@ -55,6 +55,17 @@ async def test_llama_servers_messages_route_takes_the_anthropic_dialect(real):
     assert completion.tokens.input > 10
 
 
+async def test_tools_that_the_template_drops_stop_the_venue(real):
+    tools = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
+    client = real()
+    plain, offered = [await client.ask("Look it up.", tools=given) for given in (None, tools)]
+    assert offered.tokens.input == plain.tokens.input, "the server does drop them"
+
+    await client.check()
+    with pytest.raises(VenueOut, match="chat template would drop them"):
+        await client.ask("Look it up.", tools=tools)
+
+
 async def test_an_overlong_prompt_is_rejected(real):
     with pytest.raises(Rejected, match="does not fit the context"):
         await real().ask("word " * 400)

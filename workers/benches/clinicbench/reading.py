@@ -105,7 +105,7 @@ class FolderReader:
         try:
             self._venue = _load(folder / VENUE, _Venue)
         except UNREADABLE as error:
-            raise ValueError(f"{VENUE} cannot be read ({_why(error)}).") from None
+            raise ValueError(f"{VENUE} cannot be read ({_why(error)}). Copy it again.") from None
         self._agent = layout.NAMES.get(self._venue.arm)
         self._cases: dict[str, Case] = {}
         self._warnings: list[str] = []
@@ -133,7 +133,9 @@ class FolderReader:
             self._usage += usage
         if not self._cases:
             first = f" {self._warnings[0]}" if self._warnings else ""
-            raise ValueError(f"it holds no conversation that can be read.{first}")
+            raise ValueError(
+                f"it holds no conversation that can be read.{first} Copy the folder again."
+            )
         return self._reading(model)
 
     def _conversation(self, path: Path) -> tuple[Conversation, Usage]:
@@ -166,7 +168,9 @@ class FolderReader:
             return self._venue.fleet.model
         models = self._venue.models
         if not (alias := models.data[0].id if models.data else models.model):
-            raise ValueError(f"{VENUE} names no model, at models.data[0].id or models.model.")
+            raise ValueError(
+                f"{VENUE} names no model, at models.data[0].id or models.model. Add it."
+            )
         name = alias.removesuffix(THINKING_ALIAS) or alias
         return ModelSettings(name=name, seed=1, thinking="off" if name == alias else "medium")
 

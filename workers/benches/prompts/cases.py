@@ -66,7 +66,7 @@ def _case(row: Row, case_id: str, dials: Dials) -> Case:
     try:
         check_column_names((*dials, *FACTS))
     except ValueError as error:
-        raise ValueError(f"{error}. Rename that column.") from None
+        raise ValueError(f"{error} in the header.") from None
     return Case(case_id, _text(row.get("unit")), setting, data)
 
 
