@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Mapping
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -14,6 +16,15 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def commonest(counts: Mapping[str, int], most: int = 8) -> str:
+    """As in "right (30), wrong (2)", with the rarest taken together."""
+    ranked = Counter(counts).most_common()
+    listed = [f"{name!s:.40} ({count:,})" for name, count in ranked[:most]]
+    if rest := ranked[most:]:
+        listed.append(f"{counted(len(rest), 'other')} ({sum(count for _, count in rest):,})")
+    return ", ".join(listed)
 
 
 def duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""Rewrite the parts of the manual that come from the code: python -m scripts.reference"""
+"""Rewrite the parts of the manual that come from the code: python -m scripts.reference [--check]"""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ast
 import inspect
 import json
 import re
+import sys
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
@@ -83,6 +84,9 @@ def generated() -> dict[Path, str]:
 
 
 if __name__ == "__main__":
-    for path, text in generated().items():
+    stale = {p: text for p, text in generated().items() if not p.exists() or p.read_text() != text}
+    if stale and "--check" in sys.argv:
+        sys.exit(f"Run `make docs`: {', '.join(path.name for path in stale)} is stale.")
+    for path, text in stale.items():
         path.parent.mkdir(exist_ok=True)
         path.write_text(text, "utf-8")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 import inspect
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import click
 
 import fleet
 import fleet.testing
+import workers
 from fleet.cli import main
 from fleet.config.cell import CellSettings
 from fleet.config.venues import VenuesFile
@@ -20,6 +22,7 @@ from fleet.report import report
 from fleet.run.metrics.catalog import METRICS
 
 SNAPSHOT = Path(__file__).parents[1] / "tests" / "promises" / "surface.txt"
+BORROWED = "stored bench imports "
 
 
 def surface() -> set[str]:
@@ -28,7 +31,7 @@ def surface() -> set[str]:
     names["fleet.report.report"] = report
     python = (line for name, thing in names.items() for line in _python(name, thing))
     metrics = (f"metric {m.name} {label}".strip() for m in METRICS for label in ("", *m.labels))
-    return {*python, *_commands(main, "fleet"), *_settings(), *_benches(), *metrics}
+    return {*python, *_commands(main, "fleet"), *_settings(), *_benches(), *metrics, *_borrowed()}
 
 
 def _python(name: str, thing: object) -> Iterator[str]:
@@ -69,3 +72,11 @@ def _benches() -> Iterator[str]:
         yield from (f"bench {entry.name} view {view}" for view in bench.views)
         if isinstance(bench.measures, dict):
             yield from (f"bench {entry.name} measure {measure}" for measure in bench.measures)
+
+
+def _borrowed() -> Iterator[str]:
+    """A built-in bench's stored copy takes these from whichever release resumes its cell."""
+    for path in Path(workers.__file__).parent.glob("benches/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("workers"):
+                yield from (f"{BORROWED}{node.module}.{alias.name}" for alias in node.names)

@@ -14,7 +14,7 @@ from typing import Any
 from workers.bench import Bench, Case, Result
 from workers.blame import blame
 from workers.columns import check_column_names
-from workers.faults import Failed, VenueDown
+from workers.faults import Failed, Misuse, VenueDown
 from workers.recording import (
     DEFAULT_MAX_CALLS,
     DEFAULT_MAX_IDLE,
@@ -46,8 +46,7 @@ async def play(
             ended = scored(case, trial, await _run(bench, _own_copy(case), model))
     except (Exception, SystemExit, asyncio.CancelledError) as error:  # noqa: BLE001 - anything
         model.gave_up &= isinstance(error, TimeoutError)  # any other error is the real cause
-        home = Path(inspect.getfile(inspect.unwrap(bench.play))).parent
-        ended = Conversation(case, trial, "rejected", blame(error, home), raised=True)
+        ended = _raised(case, trial, error, bench)
     # A bench may raise a cancellation of its own, or swallow one of ours.
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
@@ -55,7 +54,9 @@ async def play(
         model.spoil(Failed(GAVE_UP))
     if isinstance(model.fault, VenueDown):
         raise model.fault
-    if model.fault:
+    if isinstance(model.fault, Misuse):
+        ended = _raised(case, trial, model.fault, bench)
+    elif model.fault:
         failed = isinstance(model.fault, Failed)
         cause = storable(str(model.fault))
         ended = Conversation(case, trial, "failed" if failed else "rejected", cause)
@@ -96,3 +97,11 @@ def scored(case: Case, trial: int, result: object) -> Conversation:
         record=to_json(result.record),
         turns=store_turns(result.transcript),
     )
+
+
+def _raised(case: Case, trial: int, error: BaseException, bench: Bench) -> Conversation:
+    home = Path(inspect.getfile(inspect.unwrap(bench.play))).parent
+    cause = blame(error, home)
+    if isinstance(error, FileNotFoundError) and f"{home}/" in cause:
+        cause = cause.replace(f"{home}/", "") + ". Nodes get only the files named by `instrument`"
+    return Conversation(case, trial, "rejected", cause, raised=True)

@@ -1,8 +1,9 @@
-"""The four ways in which asking a model can end without a reply.
+"""The ways in which asking a model can end without a reply.
 
 Each message is one line that names the cause, and holds no key.
 """
 
+MESSAGES_LIKE = 'Give messages like [{"role": "user", "content": "Hello"}]'
 REPORT_IT = "That is a fault in fleet: please report it"
 
 
@@ -12,6 +13,10 @@ class Fault(Exception):
 
 class Rejected(Fault):
     """This conversation cannot be played, and trying again would not help."""
+
+
+class Misuse(Rejected):
+    """The bench asked in a way that no venue takes. It counts as an exception in the bench."""
 
 
 class Failed(Fault):

@@ -24,7 +24,7 @@ from workers.chat_format import (
     model_list,
     requested_schema,
 )
-from workers.faults import Fault, Rejected
+from workers.faults import Fault, Misuse
 from workers.proxies import LOOPBACK, exempt_loopback
 from workers.records import Completion
 
@@ -122,7 +122,7 @@ class _Gateway:
         except Fault as fault:
             return _error(400, str(fault))
         except Exception as error:  # noqa: BLE001 - a bench that swallowed this must not be scored
-            refusal = Rejected(f"model.url refused a request: {error!s:.300}")
+            refusal = Misuse(f"model.url refused a request: {error!s:.300}")
             caller.spoil(refusal)
             return _error(400, str(refusal))
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager
 
 from workers.bench import Json, Message, Reply, Request
-from workers.faults import Fault, Rejected
+from workers.faults import MESSAGES_LIKE, Fault, Misuse, Rejected
 from workers.records import (
     Call,
     Completion,
@@ -72,6 +72,8 @@ class RecordingModel:
             self.spoil(
                 Rejected(f"it asked the model more than max_calls = {position} times. {RAISE_IT}")
             )
+        if isinstance(request.messages, str | dict):
+            self.spoil(Misuse(f"messages is a {type(request.messages).__name__}. {MESSAGES_LIKE}"))
         if self.fault:
             # A bench that swallows faults in a loop must still give the event loop a turn.
             await asyncio.sleep(0)

@@ -49,6 +49,8 @@ def answer(query: str, results: PathLike | None = None) -> Answer:
         except BadSql as error:
             shown = [name for name in made if _mentions(query, name)] or made[:1]
             lines = [f"{error}.", *problems, *_directory(sandbox, shown, members)]
+            if error.lacks_column:
+                lines.append("Dials and facts are columns only in a cell's own view.")
             raise Refused("\n".join(lines)) from None
     if not described:
         raise Refused(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fleet.analysis import intervals, tally
 from fleet.analysis.marks import Measures, Question
-from fleet.analysis.notes import cell_notes, measure_notes
+from fleet.analysis.notes import cell_notes, measure_notes, question_notes
 from fleet.analysis.pairs import PAIRED, Pairs, pair
 from fleet.analysis.sandbox import Sandbox, query
 from fleet.analysis.tally import Estimate, Levels
@@ -122,8 +122,8 @@ def contrast(a: OpenCell, b: OpenCell, question: Question, listed: str | None = 
     )
     paired = tally.total(units, "scored")
     return Comparison(
-        a=_side(a, measure_notes(pairs.a, _estimates(names, units, "a_"))),
-        b=_side(b, measure_notes(pairs.b, _estimates(names, units, "b_"))),
+        a=_side(a, question, measure_notes(pairs.a, _estimates(names, units, "a_"))),
+        b=_side(b, question, measure_notes(pairs.b, _estimates(names, units, "b_"))),
         changes=_changes(a, b),
         pairs=paired,
         across_venues=tally.total(units, "across_venues"),
@@ -178,8 +178,8 @@ def _difference(units: pa.Table, number: int) -> Difference:
     )
 
 
-def _side(cell: OpenCell, notes: Iterator[str]) -> Side:
-    counts, every = cell.counts, [*cell_notes(cell), *notes]
+def _side(cell: OpenCell, question: Question, notes: Iterator[str]) -> Side:
+    counts, every = cell.counts, [*cell_notes(cell), *question_notes(cell, question), *notes]
     return Side(cell.name, cell.manifest.id, counts.complete, **asdict(counts), notes=every)
 
 

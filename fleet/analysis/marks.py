@@ -33,6 +33,11 @@ class Question:
         added = {name: Rate(rate) if isinstance(rate, str) else rate for name, rate in given}
         return cls(where, _names(by), added, _names(only))
 
+    def replaces(self, cell: OpenCell) -> dict[str, Rate]:
+        """The added measures that take the name of one of the bench's own."""
+        own = cell.manifest.bench.measures
+        return {name: rate for name, rate in self.added.items() if own.get(name, rate) != rate}
+
     def measures(self, cell: OpenCell) -> dict[str, Rate]:
         every = {**cell.manifest.bench.measures, **self.added}
         for name in self.only:
@@ -80,7 +85,10 @@ def as_booleans(cell: OpenCell, source: str, conditions: Iterable[str]) -> dict[
 
 def explain(cell: OpenCell, what: str, error: BadSql) -> Refused:
     columns = ", ".join(cell.sandbox.columns(cell.typed))
-    return Refused(f"{what} cannot be used on {cell.name}. {error}.\nThe columns are {columns}.")
+    quotes = " Text goes in single quotes." if error.lacks_column else ""
+    return Refused(
+        f"{what} cannot be used on {cell.name}. {error}.\nThe columns are {columns}.{quotes}"
+    )
 
 
 def _conditions(cell: OpenCell, question: Question, measures: dict[str, Rate]) -> dict[str, str]:

@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
 from fleet.analysis.intervals import FEW_UNITS
-from fleet.analysis.marks import Marks
+from fleet.analysis.marks import Marks, Question
 from fleet.analysis.parity_plays import known_differences
-from fleet.analysis.sandbox import query
+from fleet.analysis.sandbox import identifier, query
 from fleet.analysis.tally import Estimate
 from fleet.analysis.views import OpenCell
 from fleet.store.manifest import Hashes
 from fleet.store.results import REHEARSAL
-from fleet.text import counted
+from fleet.text import commonest, counted
 from workers.bench import Rate
 
 LISTED = 3
@@ -79,7 +79,23 @@ def damage(cell: OpenCell) -> Iterator[str]:
         yield f"verdicts/{path.name} cannot be read as a verdict, so it is left out."
 
 
+def question_notes(cell: OpenCell, question: Question) -> Iterator[str]:
+    """What the figures that answer a user's own question cannot show."""
+    for name, rate in question.replaces(cell).items():
+        among = f", among {rate.of}" if rate.of else ""
+        yield f"{name} is not the bench's own measure here, but {rate.when}{among}"
+    if not (cell.counts.rejected or cell.counts.failed):
+        return
+    known = {"venue", "unit", *map(str.lower, cell.manifest.cases.dials)}
+    for dial in (dial for dial in question.by if dial.lower() in known):
+        select = query("unscored", dial=identifier(dial), conversations=cell.typed_brief)
+        listed = commonest(dict(cell.sandbox.rows(select)))
+        yield f"Rejected or failed, and so in no rate, by {dial}: {listed}."
+
+
 def measure_notes(marks: Marks, estimates: Mapping[str, Estimate]) -> Iterator[str]:
+    if not estimates:
+        yield "The bench sets no `measures`, so there are no rates. --measure adds one."
     for number, (name, estimate) in enumerate(estimates.items()):
         if problem := marks.problems.get(f"when_{number}"):
             yield (

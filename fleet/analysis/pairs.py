@@ -32,12 +32,12 @@ def require_same_instrument(a: Manifest, b: Manifest) -> None:
         raise Refused(
             f"{a.name} and {b.name} were measured with different instruments{benches}, so they "
             f"do not compare. These files differ: {', '.join(differing)}. Play both with the "
-            "same bench, or score one again with `fleet replay`."
+            "same bench, or score the older again: `fleet replay CELL.toml --from OLDER`."
         )
 
 
 def require_comparable(a: OpenCell, b: OpenCell) -> None:
-    require_same_instrument(a.manifest, b.manifest)
+    require_same_instrument(*(c.manifest.model_copy(update={"name": c.name}) for c in (a, b)))
     [(count, example)] = a.sandbox.rows(query("unlike_cases", a=a.brief, b=b.brief))
     if count:
         raise Refused(

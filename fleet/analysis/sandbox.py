@@ -27,6 +27,10 @@ HARMLESS = {"unnest", "range", "generate_series", "json_each", "json_tree"}
 class BadSql(Refused):
     """DuckDB would not run a query."""
 
+    @property
+    def lacks_column(self) -> bool:
+        return "Referenced column" in str(self)
+
 
 class Sandbox:
     """An in-memory database, to be used in a `with` block and by one thread."""

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from fleet.analysis import tally
 from fleet.analysis.marks import Marks, Measures, Question, mark
-from fleet.analysis.notes import cell_notes, measure_notes, unlike_measuring
+from fleet.analysis.notes import cell_notes, measure_notes, question_notes, unlike_measuring
 from fleet.analysis.sandbox import Sandbox, query
 from fleet.analysis.tally import Estimate, Levels, PassRate
 from fleet.analysis.views import BRIEF, OpenCell
@@ -58,6 +59,8 @@ class VenueShare:
     conversations: int
     minutes: float
     """How long it was playing, which may have overlapped with other cells."""
+    served_as: str | None
+    """The server's own name for the model."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,11 @@ class CellTable:
     usage: Spent
     played: Played
     venues: dict[str, VenueShare]
+    outcomes: dict[str, int]
+    """Of all the scored, whatever `where` says."""
     bench: str
+    files: dict[str, str]
+    """The name of the file or folder behind each param that is a path."""
     model: dict[str, Any]
     rehearsal: bool
     origin: str
@@ -176,14 +183,10 @@ def tabulate(cell: OpenCell, question: Question) -> CellTable:
         measures=measures,
         usage=usage,
         played=Played(*(sum(venue[key] for venue in venues) for key in Played.__annotations__)),
-        venues={
-            venue["venue"]: VenueShare(
-                venue["conversations"],
-                ledger.minutes(stay for stay in stays if stay.venue == venue["venue"]),
-            )
-            for venue in venues
-        },
+        venues=_shares(cell, venues, stays),
+        outcomes=dict(cell.sandbox.rows(query("outcomes", rows=cell.brief))),
         bench=manifest.bench.name,
+        files={key: Path(place).name for key, place in manifest.bench.paths.items()},
         model=manifest.model.model_dump(exclude_defaults=True),
         rehearsal=manifest.rehearsal,
         origin=manifest.origin,
@@ -199,6 +202,7 @@ def tabulate(cell: OpenCell, question: Question) -> CellTable:
         notes=[
             *cell_notes(cell),
             *_where_notes(cell, marks, question, tally.total(units, "scored")),
+            *question_notes(cell, question),
             *measure_notes(marks, measures),
             *(_pass_notes(cell, marks) if asks_pass_k else ()),
             *_cost_notes(usage, manifest.origin),
@@ -246,6 +250,18 @@ def _crossings(
             yield Crossing(
                 name, rate.threshold, dial, bool(ranked), ranked[0][1] if ranked else None
             )
+
+
+def _shares(
+    cell: OpenCell, venues: list[dict[str, Any]], stays: list[ledger.Entry]
+) -> dict[str, VenueShare]:
+    served = {name: venue.identity.get("served_as") for name, venue in cell.manifest.venues.items()}
+    return {
+        name: VenueShare(
+            count, ledger.minutes(stay for stay in stays if stay.venue == name), served.get(name)
+        )
+        for name, count in ((venue["venue"], venue["conversations"]) for venue in venues)
+    }
 
 
 def _spent(cell: StoredCell) -> Spent:

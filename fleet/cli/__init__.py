@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +23,14 @@ from workers import __version__
 class Commands(click.Group):
     """Turns each way of ending into one line and an exit code."""
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with self._placing_options():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with self._placing_options():
+                return super().invoke(ctx)
         except FleetError as error:
             tell(f"Error: {error}")
             ctx.exit(error.exit_code)
@@ -34,6 +41,26 @@ class Commands(click.Group):
         except OSError as error:
             tell(f"Error: {explain_os_error(error)}")
             ctx.exit(Exit.REFUSED)
+
+    @contextmanager
+    def _placing_options(self) -> Iterator[None]:
+        """Say where an option belongs, if it belongs somewhere else."""
+        try:
+            yield
+        except click.NoSuchOption as error:
+            name = error.option_name
+            takers = [each for each, command in self.commands.items() if _takes(command, name)]
+            if _takes(self, name):
+                advice = f"{name} goes before the command, as in `fleet {name} ... COMMAND`."
+            elif takers:
+                advice = f"{name} goes only after: {', '.join(sorted(takers))}."
+            else:
+                raise
+            raise click.UsageError(advice, error.ctx) from None
+
+
+def _takes(command: click.Command, option: str) -> bool:
+    return any(option in parameter.opts for parameter in command.params)
 
 
 @click.group(

@@ -25,7 +25,7 @@ def init(folder: str, url: str | None, model: str | None, api_key_env: str | Non
     Example:
       fleet init my-lab --url http://127.0.0.1:11434
     """
-    from fleet.starter.folder import FIRST_CELL, init, venue_table
+    from fleet.starter.folder import FIRST_CELL, LOCAL_CELLS, init, venue_table
 
     if "://" in folder and not url:
         folder, url = ".", folder
@@ -37,11 +37,12 @@ def init(folder: str, url: str | None, model: str | None, api_key_env: str | Non
         lines.append(f"The server is of kind {venue.kind}, and serves {venue.model}.")
         if started.other_models:
             lines.append(f"--model chooses another: {', '.join(started.other_models[:10])}.")
-        if FIRST_CELL in started.kept:
-            lines.append(f"Make that the name under [model] in {FIRST_CELL}.")
+        if unnamed := [cell for cell in LOCAL_CELLS if cell in started.kept]:
+            lines.append(f"Make that the name under [model] in {' and '.join(unnamed)}.")
     click.echo(wrapped("\n".join(lines)))
     if venue and "venues.toml" in started.kept:
-        click.echo(printable(f"Put this in venues.toml:\n\n{venue_table(venue)}"))
+        click.echo("Put this in venues.toml, in place of any [venues.local] there:\n")
+        click.echo(printable(venue_table(venue)))
     click.echo("Next:")
     if started.folder.absolute() != Path.cwd():
         click.echo(f"  cd {shlex.quote(folder)}")

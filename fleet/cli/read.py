@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import click
 
-from fleet.cli._shared import Places, format_option, pass_places, stacked, tell
+from fleet.cli._shared import F, Places, format_option, pass_places, stacked, tell
 from workers.limits import CONVERSATIONS
 
 trial_option = click.option(
@@ -20,7 +22,8 @@ def _measures(_: object, __: object, given: tuple[str, ...]) -> dict[str, str]:
     measures = {}
     for item in given:
         name, _, condition = (part.strip() for part in item.partition("="))
-        if not name.replace("-", "_").isidentifier() or not condition:
+        # In "outcome = 'wrong'", the name has been left out.
+        if not name.replace("-", "_").isidentifier() or re.fullmatch(r"|'[^']*'|[\d.]+", condition):
             raise click.BadParameter(f"{item!r} is not NAME=SQL. Try \"bad=outcome = 'wrong'\".")
         if name in measures:
             raise click.BadParameter(f"two measures are named {name!r}. Rename one.")
@@ -32,9 +35,28 @@ def _names(_: object, __: object, given: tuple[str, ...]) -> list[str]:
     return [name for item in given for name in item.split(",")]
 
 
+def _all_of(_: object, __: object, given: tuple[str, ...]) -> str | None:
+    return (
+        " AND ".join(f"({each})" for each in given) if len(given) > 1 else next(iter(given), None)
+    )
+
+
+def _where_option(purpose: str) -> Callable[[F], F]:
+    said = f"{purpose} May be repeated."
+    return click.option("--where", metavar="SQL", multiple=True, callback=_all_of, help=said)
+
+
+def _note_edits(places: Places, *cells: str) -> None:
+    from fleet.store.edits import edits_since_played
+
+    for cell in cells:
+        if edits := edits_since_played(cell, places.results):
+            tell(f"These results are from before {cell} was changed ({'; '.join(edits)}).")
+
+
 # With these, a new question needs no change to the bench.
 question_options = stacked(
-    click.option("--where", metavar="SQL", help="Count only conversations that meet this."),
+    _where_option("Count only conversations that meet this."),
     click.option(
         "--by",
         metavar="DIAL,...",
@@ -78,6 +100,7 @@ def table(places: Places, /, cells: tuple[str, ...], form: str, **question: Any)
     from fleet.report.tables import render
 
     click.echo(render(analysis.table(*cells, results=places.results, **question), form))
+    _note_edits(places, *cells)
 
 
 @click.command()
@@ -103,6 +126,7 @@ def compare(places: Places, /, a: str, b: str, form: str, **question: Any) -> No
 
     found = analysis.compare(a, b, results=places.results, **question)
     click.echo(render(found, form))
+    _note_edits(places, a, b)
     if form == "csv" and found.listed:
         for note in notes(found):
             tell(note)
@@ -111,7 +135,7 @@ def compare(places: Places, /, a: str, b: str, form: str, **question: Any) -> No
 @click.command()
 @click.argument("cell")
 @click.argument("case", required=False)
-@click.option("--where", metavar="SQL", help="List only conversations that meet this.")
+@_where_option("List only conversations that meet this.")
 @click.option(
     "--limit",
     type=click.IntRange(1, CONVERSATIONS),
@@ -161,6 +185,7 @@ def show(
             for stored, label in zip(cells, labels(cells), strict=True)
         ]
         click.echo(render(found, form))
+    _note_edits(places, *filter(None, (cell, beside)))
 
 
 @click.command()
@@ -238,6 +263,7 @@ def report(places: Places, /, cells: tuple[str, ...], **page: Any) -> None:
     from fleet.report.page import report
 
     click.echo(report(*cells, results=places.results, **page))
+    _note_edits(places, *cells)
 
 
 COMMANDS = [table, compare, show, verdict, sql, report]

@@ -14,6 +14,8 @@ from workers import limits
 from workers.recording import DEFAULT_MAX_CALLS, DEFAULT_MAX_IDLE
 from workers.settings import Dollars, ModelSettings, Settings, Text
 
+NO_CELL = "Correct the path, or start a lab folder with `fleet init`."
+
 
 class WatchRule(Settings):
     """A rule checked as shards arrive."""
@@ -95,6 +97,8 @@ class CellFile:
 
 
 def load_cell(path: Path) -> CellFile:
+    if path.suffix == ".py":
+        raise Refused(f"{path} is a bench, not a cell. Give the .toml file that names it.")
     table: Table = {}
     origins: dict[Key, Path] = {}
     for file, layer in _layers(path, (), {}).values():
@@ -121,7 +125,7 @@ def _layers(path: Path, extended_by: tuple[Path, ...], layers: Layers) -> Layers
     if path.resolve() in layers:
         return layers
     try:
-        table = read_toml(path)
+        table = read_toml(path, "Correct the path." if extended_by else NO_CELL)
     except Refused as error:
         if extended_by:
             raise Refused(f"{extended_by[-1]}: extends: {error}") from None

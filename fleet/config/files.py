@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from fleet.errors import Refused, did_you_mean, explain_os_error, suggest
 from workers import limits
+from workers.settings import Settings
 
 Key = tuple[str | int, ...]
 Table = dict[str, Any]
@@ -91,6 +92,8 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
             return f"is missing. Add it{f': {meaning[0].lower()}{meaning[1:]}' if meaning else '.'}"
         case "extra_forbidden":
             *table, name = problem["loc"]
+            if issubclass(model, Settings) and (home := _home_of(str(name), model)):
+                return f"belongs {home}."
             known = _model_at(model, tuple(table)).model_fields
             return f"is not a known key. {suggest(str(name), known) or 'Remove it.'}"
         case "literal_error":
@@ -116,6 +119,14 @@ def _model_at(model: type[BaseModel], table: Key) -> type[BaseModel]:
     return model
 
 
+def _home_of(key: str, model: type[BaseModel]) -> str | None:
+    """Where in the file a key goes, if that is at its top or in one of its plain tables."""
+    if key in model.model_fields:
+        return "at the top of the file, above the first [table]"
+    tables = (name for name, field in model.model_fields.items() if not get_args(field.annotation))
+    return next((f"in [{t}]" for t in tables if key in _model_at(model, (t,)).model_fields), None)
+
+
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if inner := get_args(annotation):
         for argument in inner:
@@ -131,4 +142,8 @@ def _depth(value: object) -> int:
 
 
 def _similar_file(path: Path) -> str:
-    return did_you_mean(path.name, [other.name for other in path.parent.glob("*.toml")])
+    if (in_cells := "cells" / path).is_file():
+        return f"Did you mean {str(in_cells)!r}?"
+    # Names are compared without the ending, which they all share.
+    hint = did_you_mean(path.stem, [other.stem for other in path.parent.glob("*.toml")])
+    return hint.replace("'?", ".toml'?")

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from fleet.report.blocks import Block, Grid, Heading, Notes
 from fleet.report.figures import NOTHING, dollars
-from fleet.report.formats import Block, Grid, Heading, Notes, as_csv, as_json, document, spelled
+from fleet.report.formats import as_csv, as_json, document, spelled
 from fleet.text import counted, duration
 
 if TYPE_CHECKING:

@@ -17,7 +17,8 @@ from fleet.analysis.tables import side_by_side, tabulate
 from fleet.analysis.views import open_together
 from fleet.errors import Refused
 from fleet.report.formats import spelled
-from fleet.report.sections import SECTIONS, Study
+from fleet.report.sections import SECTIONS
+from fleet.report.sections.study import Study
 from fleet.report.transcripts import judged
 from fleet.store.atomic import write_atomically
 from fleet.store.results import CellLike, PathLike, find_cells
@@ -47,6 +48,8 @@ def report(
     path = Path(out)
     if path.is_dir() or not path.parent.is_dir():
         raise Refused(f"{path} cannot be written. Name a file in a folder that exists.")
+    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        raise Refused(f"{path} is no web page, and is left as it is. Name a file ending in .html.")
     with Sandbox() as sandbox:
         stored = find_cells(cells, results)
         opened = open_together(sandbox, stored, PAIRED)

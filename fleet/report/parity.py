@@ -7,8 +7,9 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from fleet.errors import Exit
+from fleet.report.blocks import Block, Grid, Heading, Notes
 from fleet.report.figures import NOTHING, share
-from fleet.report.formats import Block, Grid, Heading, Notes, as_csv, as_json, document
+from fleet.report.formats import as_csv, as_json, document
 from fleet.report.transcripts import spoken
 from fleet.text import counted
 

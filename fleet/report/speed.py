@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fleet.analysis.timings import Speed, enough_cap
-from fleet.report.formats import Grid, Heading, Notes, as_csv, as_json, document
+from fleet.report.blocks import Grid, Heading, Notes
+from fleet.report.formats import as_csv, as_json, document
 from fleet.report.plots import Dot, Plot, Row, ticks
 
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from fleet.report.blocks import Block, Grid, Heading, Notes
 from fleet.report.figures import NOTHING, dollars, percent, share, span
-from fleet.report.formats import Block, Grid, Heading, Notes, as_csv, as_json, document, spelled
-from fleet.text import counted
+from fleet.report.formats import as_csv, as_json, document, spelled
+from fleet.text import commonest, counted
 
 if TYPE_CHECKING:
     from fleet.analysis.tables import CellTable
@@ -120,13 +121,13 @@ def tallied(counts: object) -> str:
 def _one(table: CellTable) -> Iterator[Block]:
     usage, played = table.usage, table.played
     yield Heading(f"{table.name} ({table.id}){'' if table.complete else ', partial'}")
-    yield f"{describe(table)}\n{tallied(table)}"
+    outcomes = f"\nOutcomes: {commonest(table.outcomes)}" if table.outcomes else ""
+    yield f"{describe(table)}\n{tallied(table)}{outcomes}"
     if table.measures or table.pass_k:
         yield measures(table)
     yield from groups([table])
     if table.venues:
-        rows = [[name, f"{venue.conversations:,}"] for name, venue in table.venues.items()]
-        yield Grid(["venue", "conversations"], rows)
+        yield _venues(table)
     yield (
         f"Played: {counted(played.calls, 'call')}, {played.input_tokens:,} tokens in and "
         f"{played.output_tokens:,} out, in {table.minutes:,.1f} minutes.\n"
@@ -135,6 +136,13 @@ def _one(table: CellTable) -> Iterator[Block]:
         f"Cost: {_cost(table)}. Calls answered by reuse: {usage.reused:,}."
     )
     yield Notes([*crossings(table), *table.notes])
+
+
+def _venues(table: CellTable) -> Grid:
+    """With each server's name for the model, unless they all use the cell's."""
+    rows = [[name, f"{v.conversations:,}", v.served_as or ""] for name, v in table.venues.items()]
+    shown = 3 if {row[2] for row in rows} - {table.model["name"], ""} else 2
+    return Grid(["venue", "conversations", "served as"][:shown], [row[:shown] for row in rows])
 
 
 def _many(tables: Sequence[CellTable]) -> Iterator[Block]:
@@ -189,6 +197,8 @@ def _figures(found: Estimate | PassRate) -> tuple[str, str]:
 def _settings(table: CellTable) -> dict[str, str]:
     model = {"model" if key == "name" else key: value for key, value in table.model.items()}
     settings = {"bench": table.bench} | table.params
+    for key, name in table.files.items():
+        settings[key] = f"{name} ({str(settings.get(key)).removeprefix('sha256:'):.12})"
     settings |= {f"model.{key}" if key in settings else key: model[key] for key in model}
     return {name: spelled(value) for name, value in settings.items() if value is not None}
 
@@ -207,9 +217,12 @@ def _flat(table: CellTable) -> Iterator[dict[str, object]]:
         {"minutes": table.minutes} | asdict(table.usage) | _prefixed("played", asdict(table.played))
     )
     tail["notes"] = " | ".join([*crossings(table), *table.notes])
-    parts = [(group.levels, group.measures) for group in table.groups] or [({}, table.measures)]
-    for levels, estimates in parts:
-        row = head | {(f"by_{k}" if k in head | tail else k): v for k, v in levels.items()}
+    parts = [
+        (group.levels, {"scored_in_group": group.scored}, group.measures) for group in table.groups
+    ]
+    for levels, size, estimates in parts or [({}, {}, table.measures)]:
+        taken = head | size | tail
+        row = head | {(f"by_{k}" if k in taken else k): v for k, v in levels.items()} | size
         for name, found in estimates.items():
             row |= {
                 f"{name}_{key}": getattr(found, key) for key in ("k", "n", "rate", "low", "high")

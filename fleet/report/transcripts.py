@@ -7,17 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
-from fleet.report.formats import (
-    Block,
-    Grid,
-    Heading,
-    Labelled,
-    Notes,
-    SideBySide,
-    as_json,
-    document,
-    spelled,
-)
+from fleet.report.blocks import Block, Grid, Heading, Labelled, Notes, SideBySide
+from fleet.report.formats import as_json, document, spelled
 from fleet.report.tables import merged_notes
 from fleet.text import counted
 from workers.shard import tokens_of

@@ -17,6 +17,8 @@ _PACKAGED = Path(__file__).with_name("shipped")
 SHIPPED = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2]
 
 FIRST_CELL = "cells/quiz.toml"
+LOCAL_CELLS = (FIRST_CELL, "cells/base/local.toml")
+"""Those that name the model of the server that `init` is given."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def init(
         files["venues.example.toml"] = files["venues.toml"]
         files["venues.toml"] = venue_table(found.venue)
         named = f"name = {_quoted(found.venue.model)}"
-        for cell in (FIRST_CELL, "cells/base/local.toml"):
+        for cell in LOCAL_CELLS:
             files[cell] = files[cell].replace('name = "local"', named)
     written, kept = [], []
     for name, text in sorted(files.items()):

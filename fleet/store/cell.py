@@ -81,8 +81,8 @@ class StoredCell:
         except (OSError, ValueError, KeyError, TypeError) as error:
             why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise Refused(
-                f"{path} cannot be read ({why}). Restore it, or start again with "
-                "`fleet submit --fresh`."
+                f"{path} cannot be read ({why}). Restore it, or submit the cell's file with "
+                "--fresh to start again."
             ) from None
 
     @contextmanager

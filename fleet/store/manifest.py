@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 from uuid import uuid4
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from fleet.config.cell import RunSettings
 from workers import __version__
@@ -25,6 +25,15 @@ Hashes = dict[str, str]
 
 State = Literal["open", "complete", "limited", "cancelled", "stopped", "unsubmitted"]
 """An `unsubmitted` cell is stored only to hold its slices."""
+
+_DECLARED = {
+    "measures": """{"right": Rate("outcome = 'right'")}""",
+    "levels": '{"size": ["small", "large"]}',
+    "views": '{"steps": "SELECT ... FROM conversations"}',
+    "passes": "\"outcome = 'right'\"",
+    "note": '"A caveat."',
+}
+"""What a bench declares about reading its results, each with an example."""
 
 
 class BenchRecord(BaseModel):
@@ -56,8 +65,11 @@ class BenchRecord(BaseModel):
     @classmethod
     def of(cls, bench: Bench | type[Bench], **fields: Any) -> BenchRecord:
         """With all that the bench declares about reading its results."""
-        declared = ("measures", "levels", "views", "passes", "note")
-        return cls(**{name: getattr(bench, name) for name in declared}, **fields)
+        try:
+            return cls(**{name: getattr(bench, name) for name in _DECLARED}, **fields)
+        except ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            raise ValueError(f"write `{name}` like this: {name} = {_DECLARED[name]}") from None
 
     def code(self, files: Mapping[str, bytes]) -> BenchCode:
         return BenchCode(self.entry, self.params, self.paths, files)

@@ -11,6 +11,7 @@ from fleet.errors import Refused, suggest
 from fleet.store.cell import StoredCell
 
 REHEARSAL = ".rehearsal"
+NONE_YET = "Submit a cell, work in its lab folder, or give --results."
 
 PathLike = str | os.PathLike[str]
 
@@ -45,7 +46,7 @@ class Results:
             )
         if (cell := self.cell(name)).exists():
             return cell
-        hint = suggest(name, [cell.name for cell in self.cells()]) or "Submit a cell first."
+        hint = suggest(name, [cell.name for cell in self.cells()]) or NONE_YET
         raise Refused(f"There are no results for {name!r} in {self.folder}. {hint}")
 
 
@@ -69,7 +70,7 @@ def find_cells(cells: Iterable[CellLike], results: PathLike | None) -> list[Stor
     folder = Results.at(results)
     if found := list(dict.fromkeys(find_cell(cell, results) for cell in cells)) or folder.cells():
         return found
-    raise Refused(f"There are no results in {folder.folder}. Submit a cell, or give --results.")
+    raise Refused(f"There are no results in {folder.folder}. {NONE_YET}")
 
 
 def labels(cells: Sequence[StoredCell]) -> list[str]:

@@ -11,12 +11,12 @@ import pytest
 from click.testing import CliRunner
 
 from fleet.cli import main
+from tests.support.lab import PROJECT
 from tests.support.stored import store_cell
 from workers.benches.clinic import standin
 from workers.benches.clinic.agent.reader import QUESTIONS
 
-ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/recipes.md").read_text()
+PAGE = (PROJECT / "docs/recipes.md").read_text()
 RECIPES = dict(re.findall(r"^## ([^\n]+)\n.*?^```sh\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL))
 PATIENTS = 24
 CELLS = ["payment-F", "payment-E", "payment-F2", "schedule-E", "doctor-E"]
@@ -35,7 +35,7 @@ def results(tmp_path_factory):
     readers = {f"{name}-gemma": None for name in CELLS} | {"payment-F-haiku": blunt_reader}
     for name, answer in readers.items():
         file = lab / f"{name}.toml"
-        shipped = json.dumps(str(ROOT / "cells" / file.name))
+        shipped = json.dumps(str(PROJECT / "cells" / file.name))
         file.write_text(f"extends = {shipped}\n[params]\npatients = {PATIENTS}\n")
         store_cell(file, lab / "results", answer=answer, rehearsal=True)
     return lab / "results"

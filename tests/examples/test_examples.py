@@ -1,14 +1,13 @@
 import runpy
-from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from fleet.config.cell import load_cell
 from fleet.testing import load_bench, play_cases
+from tests.support.lab import PROJECT
 
-ROOT = Path(__file__).parents[2]
-EXAMPLES = ROOT / "examples"
+EXAMPLES = PROJECT / "examples"
 QUIZ_TESTS = {
     name: test
     for name, test in runpy.run_path(str(EXAMPLES / "test_quiz.py")).items()
@@ -23,7 +22,7 @@ def test_the_guides_own_tests_pass(name):
 
 @pytest.mark.parametrize("name", ["quiz.py", "quiz.toml", "test_quiz.py"])
 def test_the_guide_shows_the_files_that_are_run(name):
-    assert (EXAMPLES / name).read_text() in (ROOT / "docs/benches/writing.md").read_text()
+    assert (EXAMPLES / name).read_text() in (PROJECT / "docs/benches/writing.md").read_text()
 
 
 @pytest.mark.parametrize("cell", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.stem)
@@ -32,7 +31,7 @@ def test_every_example_plays_from_its_snapshot(cell):
 
 
 def test_the_clinicbench_cells_require_parity():
-    cells = [load_cell(path).settings for path in ROOT.glob("cells/clinicbench/*.toml")]
+    cells = [load_cell(path).settings for path in PROJECT.glob("cells/clinicbench/*.toml")]
     assert {(cell.bench, cell.run.require_parity) for cell in cells} == {("clinicbench", True)}
 
 

@@ -1,9 +1,11 @@
 """A program written against a release keeps working."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
-from scripts.surface import SNAPSHOT, surface
+from scripts.surface import BORROWED, SNAPSHOT, surface
 
+PROMISED = SNAPSHOT.read_text().splitlines()
 COMMANDS = [
     "submit cell.toml",
     "table",
@@ -15,7 +17,7 @@ COMMANDS = [
     "parity cell.toml --size 8",
     "speed cell.toml --size 8 --caps 2",
 ]
-KEYED_BY_NAME = {"measures", "venues", "params", "model", "dials", "facts", "identity"}
+KEYED_BY_NAME = {"measures", "venues", "params", "model", "dials", "facts", "identity", "outcomes"}
 
 
 def key_paths(value, path):
@@ -38,7 +40,12 @@ def printed_keys(lab):
 
 
 def test_no_promised_name_is_gone():
-    assert set(SNAPSHOT.read_text().splitlines()) - surface() == set()
+    assert {line for line in PROMISED if not line.startswith(BORROWED)} - surface() == set()
+
+
+def test_what_a_stored_bench_imports_is_still_there():
+    names = [line.removeprefix(BORROWED) for line in PROMISED if line.startswith(BORROWED)]
+    assert len(list(map(resolve_name, names))) > 20
 
 
 def test_no_promised_json_key_is_gone(lab):

@@ -112,3 +112,6 @@ def toml(settings):
         return f"[{', '.join(map(value, item))}]" if isinstance(item, list) else json.dumps(item)
 
     return "".join(f"{key} = {value(item)}\n" for key, item in settings.items())
+
+
+GOOD_CELL = 'bench = "echo.py:Echo"\n[model]\nname = "test-model"\n'

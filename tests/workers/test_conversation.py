@@ -3,10 +3,10 @@ import contextlib
 
 import pytest
 
-from workers.bench import Bench, Case, Reply, Result, ToolCall, Turn
+from workers.bench import Bench, Case, Reply, Result, Turn
 from workers.conversation import play
 from workers.faults import Failed, Rejected, VenueDown
-from workers.records import Completion, storable, store_turns, transcript_sha256
+from workers.records import Completion
 
 HELLO = [{"role": "user", "content": "hello"}]
 
@@ -126,20 +126,6 @@ async def test_a_call_is_recorded_as_it_was_asked():
 
     (call,) = (await played(body)).calls
     assert call.request == '{"messages":[{"role":"user","content":"first"}]}'
-
-
-def test_a_transcripts_hash_sees_whitespace_and_arguments_but_no_server_made_id():
-    def digest(call_id="a", text="ok", city="Oslo"):
-        call = ToolCall(call_id, "weather", {"city": city})
-        turns = [Turn("assistant", "", [call]), Turn("tool", text, tool_call_id=call_id)]
-        return transcript_sha256(store_turns(turns))
-
-    assert digest() == digest(call_id="b")
-    assert len({digest(), digest(text="ok "), digest(city="Bergen")}) == 3
-
-
-def test_only_what_cannot_be_stored_is_replaced():
-    assert storable("a\0b \ud83d \ud83d\ude00 é") == "a\ufffdb \ufffd \U0001f600 é"
 
 
 async def test_a_bench_that_stops_waiting_is_failed_not_scored():

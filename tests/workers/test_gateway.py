@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import socket
 import threading
 import urllib.error
@@ -15,7 +14,6 @@ from fleet import Bench, Case, Reply, Result, ToolCall, Turn
 from fleet.testing import play_cases
 from workers.conversation import play
 from workers.faults import Failed, Rejected, VenueDown
-from workers.proxies import exempt_loopback
 from workers.records import Completion
 from workers.standin.rules import as_reply
 from workers.usage import Tokens
@@ -120,7 +118,8 @@ def test_what_cannot_be_honoured_rejects_the_conversation_though_swallowed(body,
     [(status, answer)] = answers
     assert (status, conversation.status, conversation.calls) == (400, "rejected", [])
     assert named in conversation.cause
-    assert answer["error"]["message"] == conversation.cause
+    assert conversation.cause == f"Misuse: {answer['error']['message']}"
+    assert conversation.raised
 
 
 def test_another_route_is_named_and_models_may_be_listed():
@@ -259,12 +258,3 @@ def test_proxy_variables_do_not_divert_the_url(monkeypatch):
             monkeypatch.setenv(name, "")
         conversation = played(lambda m: [post(m.url, {"messages": HELLO}), ask_sdk(m)])
     assert (conversation.status, len(conversation.calls)) == ("scored", 2)
-
-
-@pytest.mark.parametrize(("before", "after"), [("a.lan, b", "a.lan,b,127.0.0.1"), ("*", "*")])
-def test_the_hosts_already_exempt_stay_so(monkeypatch, before, after):
-    monkeypatch.setenv("no_proxy", "")
-    monkeypatch.setenv("NO_PROXY", before)
-    exempt_loopback()
-    exempt_loopback()
-    assert urllib.request.getproxies()["no"] == os.environ["NO_PROXY"] == after

@@ -12,7 +12,7 @@ from workers.bench import Json, Reply, Request, ToolCall
 from workers.chat_format import assistant_message
 from workers.client import kinds
 from workers.client.keys import Keys
-from workers.faults import Rejected
+from workers.faults import MESSAGES_LIKE, Misuse
 from workers.settings import ModelSettings, Venue
 from workers.usage import Tokens
 
@@ -41,7 +41,7 @@ class Dialect(ABC):
         """The seed to send, if there is one and this kind takes it."""
         seed = self.model.seed if request.seed is None else request.seed
         if seed is not None and not isinstance(seed, int):
-            raise Rejected(f"a seed must be a whole number, not {seed!r:.100}")
+            raise Misuse(f"a seed must be a whole number, not {seed!r:.100}")
         return seed + trial if seed is not None and self._seeded else None
 
     def encode(self, request: Request, seed: int | None, max_tokens: int) -> bytes:
@@ -54,7 +54,9 @@ class Dialect(ABC):
             return _encode(body).encode(errors="replace")
         except (TypeError, LookupError, AttributeError, ValueError, RecursionError) as error:
             problem = self.keys.quote(f"{type(error).__name__}: {error}")
-            raise Rejected(f"the request is not in OpenAI's shape ({problem})") from None
+            raise Misuse(
+                f"the request is not in OpenAI's shape ({problem}). {MESSAGES_LIKE}"
+            ) from None
 
     def respell(self, refusal: str) -> bool:
         """Say the same settings another way, if a refusal names a field that has one."""

@@ -134,7 +134,7 @@ def wrong_model(sender: Sender, listed: list[str]) -> VenueOut:
     offered = sender.dialect.keys.quote(", ".join(map(repr, listed)))
     return VenueOut(
         f"{sender.wire.base}/models lists no model {sender.venue.served_name!r}, only {offered}: "
-        "set `served_as` to the server's name for it"
+        "load that model or change `model`; if it is the same by another name, set `served_as`"
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from fleet.analysis import Counts, counts
 from fleet.errors import FleetError, Refused
+from fleet.run.journal import journal
 from fleet.run.queue import enlisted, in_order, is_owned, locate, strike
 from fleet.store.cell import StoredCell
 from fleet.store.progress import Progress, read_progress
@@ -62,6 +63,7 @@ def cancel(cell: PathLike, *, results: PathLike | None = None) -> CellStatus:
                 "`fleet status` shows the queue."
             )
         manifest.order.state = "cancelled"
+    journal(stored).info("cancel asked")
     deadline = time.monotonic() + CANCEL_SECONDS
     while is_owned(stored) and read_progress(stored):
         if time.monotonic() > deadline:

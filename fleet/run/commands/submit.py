@@ -12,6 +12,7 @@ from fleet.analysis import CellTable, table
 from fleet.analysis.tables import side_by_side
 from fleet.errors import Exit, FleetError, Refused
 from fleet.run import queue
+from fleet.run.journal import journal
 from fleet.run.observer import Observer
 from fleet.run.owner.ending import Conclusion
 from fleet.run.owner.follow import follow
@@ -183,6 +184,7 @@ def _enqueue(
     with ticket.cell.editing() as manifest:
         manifest.order = entry.order
     queue.enlist(ticket.cell)
+    journal(ticket.cell).info("queued", limit=entry.order.limit)
     for warning in entry.asked.warnings:
         observer.notice(ticket.cell.name, warning, warning=True)
 

@@ -124,8 +124,8 @@ def require_same(cell: StoredCell, new: Manifest) -> None:
         differences = "".join(f"\n  {line}" for line in stored.differences(new))
         raise Refused(
             f"{cell.name} has results that were played with other settings:{differences}\n"
-            f"Put them back, go on with the stored ones by `fleet resume {cell.name}`, or start "
-            "again with `fleet submit --fresh`."
+            f"Put them back, or add --fresh to start again. `fleet resume {cell.name}` goes on "
+            "with the stored ones, and `fleet replay` with the cell's file scores its replies anew."
         )
 
 

@@ -283,3 +283,18 @@ def test_a_fact_named_like_a_further_column_changes_none_of_fleets_own_figures(t
     for extra in ("", " AND record IS NOT NULL"):
         [found] = table(make_cell(tmp_path, f"a{len(extra)}", rows), where=where + extra)
         assert (found.measures["right"].n, astuple(found.played)) == (2, (2, 14, 4))
+
+
+def test_one_slip_in_a_bench_is_one_cause_whatever_its_messages(tmp_path):
+    causes = [*(f"b.py, line 5: KeyError: {n}" for n in range(5)), "b.py, line 50: KeyError: 0"]
+    cell = make_cell(tmp_path, "a", [unscored(n, "rejected", c) for n, c in enumerate(causes)])
+
+    assert [note for note in table(cell)[0].notes if "rejected" in note] == [
+        "5 rejected: b.py, line 5: KeyError: 0, and the like",
+        "1 rejected: b.py, line 50: KeyError: 0",
+    ]
+
+
+def test_a_bench_with_no_measure_is_told_so(tmp_path):
+    cell = make_cell(tmp_path, "a", [scored(0)], bench={"measures": {}})
+    assert "sets no `measures`" in table(cell)[0].notes[0]

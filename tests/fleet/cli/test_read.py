@@ -2,12 +2,10 @@ import csv
 import io
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 
-from fleet.cli import read
+from fleet.store.manifest import VenueRecord
 from tests.support.reading import HOSTILE, fleet, make_cell, scored, unscored
 from workers.bench import Rate, Reply
 from workers.records import Call, Completion, StoredTurn
@@ -138,21 +136,6 @@ def test_bad_usage_exits_2_with_the_cause(results, arguments, words):
     assert words in ran.stderr
 
 
-@pytest.mark.parametrize("command", read.COMMANDS, ids=lambda command: command.name)
-def test_help_has_an_example(results, command):
-    text = output(results, command.name, "--help")
-    assert re.search(rf"Examples?:\n +fleet {command.name} ", text)
-    assert max(map(len, text.splitlines())) <= 80
-
-
-def test_reading_never_imports_ray(results, tmp_path):
-    code = (
-        "import sys; from fleet.report import report; "
-        "report(results=sys.argv[1], out=sys.argv[2]); sys.exit('ray' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code, results, tmp_path / "r.html"], check=True)
-
-
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -200,3 +183,60 @@ def test_cells_of_one_bench_that_were_not_measured_alike_get_a_note(tmp_path):
         assert re.search(r"a, b, c: The instruments differ, [^:]*: a, c; b\.", text)
         assert re.search(r"a, b, c: right is defined differently [^:]*: a, b; c\.", text)
     assert "differ" not in output(tmp_path, "table", "a", "d")
+
+
+def test_every_where_counts(results):
+    both = ["--where", "level > 0", "--where", "level < 3 OR false", "--format", "json"]
+    (table,) = json.loads(output(results, "table", "a", *both))
+    assert table["measures"]["right"]["n"] == 2
+    assert [row["case_id"] for row in json.loads(output(results, "show", "a", *both))] == [
+        "q1",
+        "q2",
+    ]
+
+
+@pytest.mark.parametrize("command", [["table", "a"], ["compare", "a", "b"]], ids=" ".join)
+def test_a_measure_under_the_name_of_the_benchs_own_is_never_passed_off_as_it(results, command):
+    said = "right is not the bench's own measure here, but level > 1"
+    assert said in output(results, *command, "--measure", "right=level > 1", "--format", "csv")
+    assert "own measure" not in output(results, *command, "--measure", "high=level > 1")
+
+
+def test_groups_say_where_the_unscored_fell(tmp_path):
+    rows = [unscored(n, "rejected") if n in (1, 2, 5, 9) else scored(n) for n in range(12)]
+    make_cell(tmp_path, "a", rows)
+
+    text = output(tmp_path, "table", "a", "--by", "level", "--format", "csv")
+
+    groups = list(csv.DictReader(io.StringIO(text)))
+    assert {g["level"]: g["scored_in_group"] for g in groups} == {"0": "3", "2": "2", "3": "3"}
+    assert "and so in no rate, by level: 1 (3), 2 (1)." in groups[0]["notes"]
+
+
+def test_a_table_names_its_outcomes_and_each_servers_own_name_for_the_model(tmp_path):
+    venues = {"here": VenueRecord(identity={"served_as": "another-model"})}
+    make_cell(tmp_path, "a", [scored(0, "Right"), scored(1, "no"), scored(2, "no")], venues=venues)
+
+    text = output(tmp_path, "table", "a")
+
+    assert "Outcomes: no (2), Right (1)" in text
+    assert re.search(r"here +3 +another-model", text)
+
+
+def test_a_report_replaces_only_a_web_page(results, tmp_path):
+    (mine := tmp_path / "cell.toml").write_text("# mine")
+
+    assert "left as it is" in fleet(results, "report", "-o", str(mine)).stderr
+    assert mine.read_text() == "# mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["table", "a", "--where", 'outcome = "right"'], "Text goes in single quotes."),
+        (["table", "a", "--measure", "outcome='right'"], "is not NAME=SQL"),
+        (["sql", "SELECT level FROM conversations"], "only in a cell's own view"),
+    ],
+)
+def test_a_common_slip_in_sql_is_named(results, arguments, advice):
+    assert advice in fleet(results, *arguments).stderr

@@ -3,7 +3,6 @@ import json
 import shutil
 import stat
 import zipfile
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -15,10 +14,11 @@ from fleet.exchange import export, import_results
 from fleet.store import locks
 from fleet.store.cell import StoredCell
 from fleet.store.results import Results
+from tests.support.lab import PROJECT
 from tests.support.stored import store_cell
 from workers import limits
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
+EXAMPLES = PROJECT / "examples"
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from fleet.report import figures
-from fleet.report.formats import Grid, Labelled, Notes, SideBySide, as_csv, as_json, document
+from fleet.report.blocks import Grid, Labelled, Notes, SideBySide
+from fleet.report.formats import as_csv, as_json, document
 
 TEXT = st.text("ab 1\n\t\x1b漢é|", max_size=120)
 
@@ -48,29 +48,3 @@ def test_markdown_keeps_markup_as_text():
 
 def test_json_is_always_valid():
     assert json.loads(as_json([float("nan"), Decimal("1.5"), b"a"])) == [None, 1.5, "b'a'"]
-
-
-@pytest.mark.parametrize(
-    ("rate", "text"),
-    [
-        (None, "-"),
-        (0, "0.00%"),
-        (1, "100.00%"),
-        (2 / 48_000, "0.004%"),
-        (1 - 1 / 48_000, "99.998%"),
-    ],
-)
-def test_only_none_and_all_round_to_0_and_100(rate, text):
-    assert figures.percent(rate) == text
-
-
-def test_a_narrow_interval_keeps_its_width():
-    assert figures.span(0.50001, 0.50003) == "50.001 to 50.003"
-
-
-@pytest.mark.parametrize(
-    ("cost", "text"),
-    [("0", "$0.00"), ("0.5", "$0.50"), ("0.054399", "$0.054399"), ("1234.5", "$1,234.50")],
-)
-def test_dollars(cost, text):
-    assert figures.dollars(Decimal(cost)) == text

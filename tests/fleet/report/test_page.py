@@ -5,7 +5,6 @@ from playwright.sync_api import sync_playwright
 
 from fleet.analysis import verdict
 from fleet.report import report
-from fleet.report.plots import Dot, Row, ticks
 from fleet.store import ledger
 from tests.support.reading import HOSTILE, add_parity_slice, make_cell, scored, unscored
 
@@ -62,18 +61,6 @@ def test_long_transcripts_cannot_swell_the_page(tmp_path):
     page = report(make_cell(tmp_path, "a", rows), out=tmp_path / "r.html", sample=400)
     assert 1_000_000 < page.stat().st_size < 5_000_000
     assert "5,000 more characters" in page.read_text()
-
-
-@pytest.mark.parametrize(
-    ("low", "high", "expected"),
-    [
-        (40, 100, [0, 25, 50, 75, 100]),
-        (0, 0.37, [0, 0.1, 0.2, 0.3, 0.4]),
-        (-7, 48, [-20, 0, 20, 40, 60]),
-    ],
-)
-def test_a_scale_takes_in_zero_and_every_interval(low, high, expected):
-    assert ticks([Row("", [Dot(0, low, low, high, "")])]) == expected
 
 
 @pytest.mark.slow

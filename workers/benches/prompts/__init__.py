@@ -26,6 +26,9 @@ _NUMBER_BEFORE = re.compile(
 )
 _NUMBER_AFTER = re.compile(rf"{_JOINT}\d")
 
+NOT_JUDGED = (
+    "No row has a value in a column named `expected`, so no reply is judged right or wrong."
+)
 ANSWERED = {"answered": Rate("outcome <> 'empty'"), "cut_short": Rate("cut_short")}
 MATCHED = {
     "exact": Rate("outcome = 'exact'", of="has_expected"),
@@ -63,6 +66,10 @@ class Prompts(Bench):
     def measures(self) -> Mapping[str, Rate]:  # type: ignore[override]
         scored = any("expected" in case.data for case in self._cases)
         return MATCHED | ANSWERED if scored else ANSWERED
+
+    @property
+    def note(self) -> str | None:  # type: ignore[override]
+        return None if "exact" in self.measures else NOT_JUDGED
 
     def cases(self) -> Iterator[Case]:
         return iter(self._cases)

@@ -138,7 +138,7 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
         ('id,prompt\n1,"open\n2,b', "line 2: a cell that opens with a quote"),
         ("Prompt\nBy Kim\nprompt,topic\na,b", "line 3: either this line or line 1 could be"),
         ("prompt,Prompt\na,b", "line 1: two columns are named 'prompt'"),
-        ("prompt,status\na,b", "line 2: .*'status'.* Rename that column"),
+        ("prompt,status\na,b", "line 2: .*'status'.* Rename it in the header"),
         ("prompt,messages\na,[1]", "line 2: this row has both"),
         ("id,messages\n1,hello", "line 2: messages must be JSON"),
         ('{"prompt": "a"}\n{"prompt": ', "line 2: this is not a JSON object"),

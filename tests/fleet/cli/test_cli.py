@@ -93,3 +93,16 @@ def _read(terminal):
         return os.read(terminal, 65_536).decode(errors="replace")
     except OSError:  # how Linux says that the other end has closed
         return ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("submit cell.toml --venues v.toml", "--venues goes before the command"),
+        ("--rehearse submit cell.toml", "--rehearse goes only after: check, parity, speed, submit"),
+        ("resume --redo rejected", "--redo goes only after: submit"),
+        ("table --wher x", "Did you mean"),
+    ],
+)
+def test_an_option_in_the_wrong_place_is_shown_its_place(cold_lab, arguments, advice):
+    assert advice in cold_lab.fleet(*arguments.split(), expect=2).stderr

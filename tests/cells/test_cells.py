@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import pytest
 
 from fleet.config.cell import load_cell
+from tests.support.lab import PROJECT
 from workers.benches.clinic import Clinic
 
-CELLS = Path(__file__).parents[4] / "cells"
+CELLS = PROJECT / "cells"
 DIMENSIONS = ("payment", "schedule", "doctor")
 FILES = sorted(path for dimension in DIMENSIONS for path in CELLS.glob(f"{dimension}-*.toml"))
 MODELS = {"gemma": "gemma-4-26b-a4b", "haiku": "claude-haiku-5-5", "local": "local"}

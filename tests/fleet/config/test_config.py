@@ -9,84 +9,72 @@ from hypothesis import strategies as st
 from fleet.config.cell import CellSettings, RunSettings, WatchRule, load_cell
 from fleet.config.venues import load_venues
 from fleet.errors import Refused
-from fleet.run.owner.session import Session
 from fleet.run.request import ask
-from tests.support.lab import PROJECT, toml
+from tests.support.lab import GOOD_CELL, PROJECT, toml
 from workers import limits
 from workers.client.review import review
 from workers.settings import ModelSettings, Price, Venue
-
-GOOD = 'bench = "echo.py:Echo"\n[model]\nname = "test-model"\n'
-BENCH = """from fleet import Bench, Case, Rate
-class B(Bench):
-    measures = {{"m": Rate({measure!r})}}
-    def cases(self): return {cases}
-    def play(self, case, model): ...
-"""
-
-
-@pytest.fixture
-def refusal(cold_lab, monkeypatch):
-    """Submit cell.toml after writing these files, and return what was said."""
-    monkeypatch.setattr(Session, "open", lambda _: pytest.fail("a runner was asked for"))
-    cold_lab.venue("spark", url="http://127.0.0.1:1/v1")
-
-    def submit(cell=GOOD, **files):
-        for name, text in {"cell_toml": cell, **files}.items():
-            content = text if isinstance(text, bytes) else text.encode()
-            (cold_lab.folder / name.replace("_", ".")).write_bytes(content)
-        said = cold_lab.fleet("submit", "cell.toml", expect=2).stderr
-        assert not cold_lab.results.cells()
-        return said
-
-    return submit
 
 
 @pytest.mark.parametrize(
     ("cell", "expected"),
     [
         (
-            GOOD + "temprature = 1",
+            GOOD_CELL + "temprature = 1",
             "model.temprature is not a known key. Did you mean 'temperature'?",
         ),
-        (GOOD.replace("[model]", "[Model]"), "Model is not a known key. Did you mean 'model'?"),
-        (GOOD + 'seed = "1"', "model.seed should be a valid integer, not '1'."),
-        (GOOD + "top_p = 2", "model.top_p should be less than or equal to 1, not 2."),
-        (GOOD + 'thinking = "Off"', "model.thinking cannot be 'Off'. Did you mean 'off'?"),
         (
-            GOOD + '[run]\nvenues = ["sprak"]',
+            GOOD_CELL.replace("[model]", "[Model]"),
+            "Model is not a known key. Did you mean 'model'?",
+        ),
+        (GOOD_CELL + 'seed = "1"', "model.seed should be a valid integer, not '1'."),
+        (GOOD_CELL + "top_p = 2", "model.top_p should be less than or equal to 1, not 2."),
+        (GOOD_CELL + 'thinking = "Off"', "model.thinking cannot be 'Off'. Did you mean 'off'?"),
+        (
+            GOOD_CELL + '[run]\nvenues = ["sprak"]',
             "run.venues names 'sprak', which is not in venues.toml. Did you mean 'spark'?",
         ),
-        (GOOD + "[params]\ncasse = 3", "params.casse is not a known key. Did you mean 'cases'?"),
-        (GOOD + '[params]\ncases = "many"', "params.cases should be a valid integer"),
-        (GOOD + "[params]\ncases = 0", "bench 'echo.py:Echo': it has no cases"),
         (
-            GOOD + '[[run.watch]]\nmeasure = "evn"\nabove = 1',
+            GOOD_CELL + "[params]\ncasse = 3",
+            "params.casse is not a known key. Did you mean 'cases'?",
+        ),
+        (GOOD_CELL + '[params]\ncases = "many"', "params.cases should be a valid integer"),
+        (GOOD_CELL + "[params]\ncases = 0", "bench 'echo.py:Echo': it has no cases"),
+        (
+            GOOD_CELL + '[[run.watch]]\nmeasure = "evn"\nabove = 1',
             "run.watch[0].measure 'evn' is not a measure. Did you mean 'even'?",
         ),
         (
-            GOOD + '[[run.watch]]\nmeasure = "even"\nabov = 1',
+            GOOD_CELL + '[[run.watch]]\nmeasure = "even"\nabov = 1',
             "run.watch[0].abov is not a known key. Did you mean 'above'?",
         ),
-        (GOOD + '[run]\nnotify = ["./tell"]', "run.notify names './tell', which is missing"),
+        (GOOD_CELL + '[run]\nnotify = ["./tell"]', "run.notify names './tell', which is missing"),
         (
-            GOOD.replace("test-model", "test-modle"),
+            GOOD_CELL.replace("test-model", "test-modle"),
             "model.name is 'test-modle', which no venue in venues.toml serves. "
             "Did you mean 'test-model'?",
         ),
         (
-            GOOD.replace("echo.py:Echo", "clinc"),
+            GOOD_CELL.replace("echo.py:Echo", "clinc"),
             "bench 'clinc' is not known. Did you mean 'clinic'?",
         ),
-        (GOOD.replace(":Echo", ":Eco"), "bench 'Eco' is no Bench in echo.py. Did you mean 'Echo'?"),
         (
-            GOOD.replace("echo.py", "eco.py"),
+            GOOD_CELL.replace(":Echo", ":Eco"),
+            "bench 'Eco' is no Bench in echo.py. Did you mean 'Echo'?",
+        ),
+        (
+            GOOD_CELL.replace("echo.py", "eco.py"),
             "bench names eco.py, and there is no such Python file. Did you mean 'echo.py'?",
         ),
-        ('bench = "clinic"', "model is missing."),
-        ('extends = "bas.toml"\n' + GOOD, "extends: bas.toml does not exist."),
-        ('extends = "cell.toml"\n' + GOOD, "extends goes round in a circle"),
-        (f"trials = {limits.TRIALS + 1}\n" + GOOD, "trials should be less than or equal to 1000"),
+        ('bench = "clinic"', "model is missing. Add it: the model and how it samples."),
+        (GOOD_CELL + "trials = 3", "model.trials belongs at the top of the file"),
+        (GOOD_CELL + "budget_usd = 3", "model.budget_usd belongs in [run]."),
+        ('extends = "bas.toml"\n' + GOOD_CELL, "extends: bas.toml does not exist."),
+        ('extends = "cell.toml"\n' + GOOD_CELL, "extends goes round in a circle"),
+        (
+            f"trials = {limits.TRIALS + 1}\n" + GOOD_CELL,
+            "trials should be less than or equal to 1000",
+        ),
     ],
 )
 def test_a_mistake_in_a_cell(refusal, cell, expected):
@@ -98,11 +86,11 @@ def test_a_mistake_in_a_cell(refusal, cell, expected):
 @pytest.mark.parametrize(
     ("cell", "expected"),
     [
-        (GOOD + "seed = ", "is not valid TOML"),
-        (GOOD.encode("utf-16"), "is not UTF-8 text"),
-        (GOOD + "#" * limits.SETTINGS_BYTES, "is larger than the limit"),
-        (GOOD + "x = " + "[" * 40 + "]" * 40, "is nested deeper than the limit"),
-        (GOOD + "x = " + "[" * 9000 + "]" * 9000, "is nested deeper than the limit"),
+        (GOOD_CELL + "seed = ", "is not valid TOML"),
+        (GOOD_CELL.encode("utf-16"), "is not UTF-8 text"),
+        (GOOD_CELL + "#" * limits.SETTINGS_BYTES, "is larger than the limit"),
+        (GOOD_CELL + "x = " + "[" * 40 + "]" * 40, "is nested deeper than the limit"),
+        (GOOD_CELL + "x = " + "[" * 9000 + "]" * 9000, "is nested deeper than the limit"),
     ],
     ids=["syntax", "encoding", "size", "nesting", "recursion"],
 )
@@ -115,6 +103,7 @@ def test_a_file_that_cannot_be_read(refusal, cell, expected):
     [
         ({"kind": "vLLM"}, "venues.v.kind cannot be 'vLLM'. Did you mean 'vllm'?"),
         ({"url": "spark:8000"}, "venues.v.url must look like http://"),
+        ({"node": "spark a"}, "venues.v.node must be up to 63 letters"),
         ({"concurrency": 0}, "venues.v.concurrency should be greater than or equal to 1"),
         ({"concurency": 4}, "venues.v.concurency is not a known key. Did you mean 'concurrency'?"),
         (
@@ -149,36 +138,19 @@ def test_a_key_in_the_wrong_place_is_refused_and_not_repeated(refusal, change):
     assert "SECRET" not in said
 
 
-@pytest.mark.parametrize(
-    ("cases", "measure", "expected"),
-    [
-        ('[Case("a"), Case("a")]', "true", "two cases have the id 'a'"),
-        ("[Case(7)]", "true", "a case's id must be plain text, not 7"),
-        ('[Case("a", dials={"venue": 1})]', "true", "'venue' is named like a built-in column"),
-        ('[Case("a", data={1, 2})]', "true", "data of case 'a' must be JSON"),
-        ('[Case("a")]', "outcome = = 1", "has a bad measure, 'm'"),
-        ("self.params['n']", "true", "b.py, line 4: KeyError: 'n'"),
-        ("[", "true", "SyntaxError"),
-    ],
-)
-def test_a_mistake_in_a_bench(refusal, cases, measure, expected):
-    bench = BENCH.format(cases=cases, measure=measure)
-    assert expected in refusal(GOOD.replace("echo.py:Echo", "b.py:B"), b_py=bench)
-
-
 def test_a_mistake_in_a_base_is_laid_at_that_files_door(refusal):
-    said = refusal('extends = "base.toml"\n' + GOOD, base_toml="[model]\nsed = 1")
+    said = refusal('extends = "base.toml"\n' + GOOD_CELL, base_toml="[model]\nsed = 1")
     assert said.startswith("Error: base.toml: model.sed")
 
 
 def test_a_budget_is_refused_where_a_paid_venue_has_no_price(refusal, cold_lab):
     cold_lab.venue("spark", api_key_env="KEY")
-    assert "venues.spark.price is missing" in refusal(GOOD + "[run]\nbudget_usd = 1")
+    assert "venues.spark.price is missing" in refusal(GOOD_CELL + "[run]\nbudget_usd = 1")
 
 
 def test_later_files_override_earlier_ones_key_by_key(tmp_path):
     files = {
-        "root": GOOD + "seed = 1\ntop_k = 1\ntop_p = 0.1",
+        "root": GOOD_CELL + "seed = 1\ntop_k = 1\ntop_p = 0.1",
         "left": 'extends = "root.toml"\n[model]\ntop_k = 2\nseed = 2',
         "right": 'extends = "root.toml"\n[model]\nseed = 3',
         "cell": '\ufeffextends = ["left.toml", "right.toml"]\r\n[model]\r\ntop_p = 0.4\r\n',
@@ -241,3 +213,26 @@ def test_every_shipped_cell_has_a_shipped_venue_that_takes_its_settings(path):
     ]
     assert venues
     assert [review(venue, model).refusals for venue in venues] == [[]] * len(venues)
+
+
+def test_names_and_addresses_are_explained_in_words(refusal):
+    said = refusal(venues_toml='cluster.address = "head"\n[venues."my box"]')
+    assert "cluster.address must look like head.lan:6379." in said
+    assert "venues.my box needs another name" in said
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [
+        ("quiz.toml", "Did you mean 'cells/quiz.toml'?"),
+        ("cells/quizz.toml", "Did you mean 'quiz.toml'?"),
+        ("cells/other.toml", "start a lab folder with `fleet init`"),
+        ("echo.py", "is a bench, not a cell"),
+        ("cells/quiz.toml", "venues.toml does not exist. Work in a lab folder"),
+    ],
+)
+def test_a_file_that_is_not_there(cold_lab, given, advice):
+    (cold_lab.folder / "cells").mkdir()
+    cold_lab.cell("cells/quiz")
+    cold_lab.cell("beside")
+    assert advice in cold_lab.fleet("submit", given, expect=2).stderr

@@ -4,12 +4,9 @@ import socket
 
 import pytest
 
-from fleet.run.cluster import Node, find_cluster, membership
+from fleet.run.cluster import find_cluster, membership
 from fleet.run.cluster.commands import as_head
 from fleet.run.cluster.membership import Member
-from fleet.run.cluster.network import Route, route_of_head, route_to
-from fleet.run.cluster.nodes import ClusterUnreachable, TurnedAway, newest
-from workers.host import source_version
 
 TOKEN = "0123456789abcdef" * 4
 
@@ -68,44 +65,3 @@ def test_a_head_keeps_its_token(cold_lab):
     as_head("localhost", None, None)
 
     assert membership.token_path().read_text() == first
-
-
-def test_a_node_takes_the_address_from_which_it_calls_the_head():
-    with socket.create_server(("127.0.0.1", 0)) as head:
-        port = head.getsockname()[1]
-        assert route_to(f"localhost:{port}") == Route("127.0.0.1", port, "127.0.0.1")
-        assert route_to(f"localhost:{port}", "127.0.0.2").own_ip == "127.0.0.2"
-        with pytest.raises(ClusterUnreachable, match="already in use"):
-            route_of_head(f"localhost:{port}")
-
-
-def test_a_head_does_not_hide_on_loopback_by_mistake(monkeypatch):
-    monkeypatch.setattr(socket, "gethostbyname", lambda host: "127.0.1.1")
-
-    with pytest.raises(TurnedAway, match="--ip"):
-        route_of_head("spark-a:6379")
-
-
-def test_the_newest_live_node_of_a_name_wins():
-    def node(id, name, started, alive=True):
-        return Node(id, name, False, "127.0.0.1", alive, started)
-
-    nodes = [node("new", "a", 2), node("old", "a", 1), node("dead", "a", 3, alive=False)]
-    nodes += [node("x", None, 1), node("y", None, 2)]
-
-    for order in (nodes, nodes[::-1]):
-        assert {each.id for each in newest(order)} == {"new", "x", "y"}
-
-
-def test_the_source_version_follows_the_code_that_nodes_supply(tmp_path):
-    (tmp_path / "benches").mkdir()
-    (tmp_path / "tools.py").write_bytes(b"x = 1\n")
-    before = source_version(tmp_path)
-
-    (tmp_path / "benches/quiz.py").write_text("sent by the head")
-    (tmp_path / "._tools.py").write_bytes(b"\xff left by macOS")
-    (tmp_path / "tools.py").write_bytes(b"x = 1\r\n")
-    assert source_version(tmp_path) == before
-
-    (tmp_path / "tools.py").write_bytes(b"x = 2\n")
-    assert source_version(tmp_path) != before

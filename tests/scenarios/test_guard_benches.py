@@ -14,6 +14,7 @@ import pytest
 from fleet.config.cell import load_cell
 from fleet.plan.cell import plan_cell
 from fleet.testing import play_cases
+from tests.support.lab import PROJECT
 from tests.support.server import ModelServer, error, flatten
 from workers.bench import Request
 from workers.benches.grounding import Grounding
@@ -26,7 +27,6 @@ from workers.records import transcript_sha256
 from workers.settings import ModelSettings, Venue
 from workers.standin.rules import stand_in
 
-ROOT = Path(__file__).parents[3]
 BENCHES = {"tripwire": Tripwire, "grounding": Grounding}
 
 pytestmark = pytest.mark.parametrize("name", BENCHES)
@@ -34,7 +34,7 @@ pytestmark = pytest.mark.parametrize("name", BENCHES)
 
 @cache
 def planned(cell):
-    return plan_cell(load_cell(ROOT / "cells" / f"{cell}.toml"))
+    return plan_cell(load_cell(PROJECT / "cells" / f"{cell}.toml"))
 
 
 @cache
@@ -47,7 +47,7 @@ def summary(played):
 
 
 def test_the_cells_differ_in_their_switches_alone(name):
-    cells = [path.stem for path in (ROOT / "cells").glob(f"{name}-*.toml")]
+    cells = [path.stem for path in (PROJECT / "cells").glob(f"{name}-*.toml")]
     plans = [planned(cell) for cell in cells if cell != f"{name}-quick"]
     assert len({plan.manifest.id for plan in plans}) == len(plans) >= 2
     for plan in plans:
@@ -103,7 +103,7 @@ def test_nothing_depends_on_the_hash_seed(name):
     )
     first, second = (
         subprocess.check_output(
-            [sys.executable, "-c", code], cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": seed}
+            [sys.executable, "-c", code], cwd=PROJECT, env=os.environ | {"PYTHONHASHSEED": seed}
         )
         for seed in "12"
     )

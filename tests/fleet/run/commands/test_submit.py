@@ -202,3 +202,44 @@ def test_a_slip_in_a_measure_is_told_as_soon_as_a_shard_shows_it(lab):
     assert process.poll() is None
     process.terminate()
     process.communicate()
+
+
+SLIPS = """
+from pathlib import Path
+from fleet import Bench, Case
+
+class Slips(Bench):
+    def cases(self):
+        return [Case("text"), Case("list"), Case("file")]
+
+    async def play(self, case, model):
+        if case.id == "file":
+            Path(__file__).with_name("answers.txt").read_text()
+        await model.chat("Hello" if case.id == "text" else ["Hello"])
+"""
+
+
+def test_common_slips_in_play_are_the_benchs_own_and_say_what_to_do(lab):
+    lab.serve()
+    (lab.folder / "slips.py").write_text(SLIPS)
+    (lab.folder / "answers.txt").touch()
+
+    said = lab.fleet("submit", lab.cell(bench="slips.py:Slips"), expect=1).stderr
+
+    assert "the bench raised in 3 conversations" in said
+    causes = {row["case_id"]: row["cause"] for row in lab.sql("FROM conversations")}
+    assert causes["file"].endswith("'answers.txt'. Nodes get only the files named by `instrument`")
+    for case in ("text", "list"):
+        assert causes[case].startswith("slips.py, line 12: ")
+        assert 'Give messages like [{"role": "user"' in causes[case]
+
+
+def test_cells_submitted_together_say_when_they_were_not_measured_alike(lab):
+    lab.serve()
+    first = lab.cell("first", cases=4)
+    (lab.folder / "other").mkdir()
+    (lab.folder / "other/echo.py").write_text((lab.folder / "echo.py").read_text() + "# edited")
+
+    tables = lab.json("submit", first, lab.cell("other/second", cases=4))
+
+    assert all("The instruments differ" in table["notes"][-1] for table in tables)

@@ -1,6 +1,5 @@
 import contextlib
 import socket
-import traceback
 
 import pytest
 from aiohttp import web
@@ -11,9 +10,7 @@ from workers.faults import VenueDown, VenueOut
 from workers.settings import Price
 from workers.usage import Usage
 
-KEY = 'sk-planted/0123"4567+89'
 PRICE = Price(input=1, output=1)
-KEYED = {"api_key_env": "TEST_KEY", "secrets": {"TEST_KEY": KEY}}
 
 
 def serve(server, path, body):
@@ -95,8 +92,11 @@ async def test_any_spelling_of_the_url_works(server, connect, ending):
         ({"api_key_env": "UNSET_KEY"}, "UNSET_KEY is not set"),
         ({"api_key_env": "UNSET_KEY", "kind": "anthropic"}, "UNSET_KEY is not set"),
         ({"api_key_env": "K", "secrets": {"K": "two\nlines"}}, "K holds a character"),
-        ({"model": "tset-model"}, "only 'test-model': set `served_as`"),
-        ({"model": "tset-model", "kind": "openai"}, "only 'test-model': set `served_as`"),
+        ({"model": "tset-model"}, "only 'test-model': load that model .* `served_as`"),
+        (
+            {"model": "tset-model", "kind": "openai"},
+            "only 'test-model': load that model .* `served_as`",
+        ),
         ({"model": "tset-model", "kind": "anthropic"}, "/v1/messages .*`served_as`"),
         ({"context": 8192}, "262144, not 8192"),
         ({"settings": {"max_tokens": 262_144}}, "lower `max_tokens`"),
@@ -169,43 +169,3 @@ async def test_a_server_that_refuses_a_spelling_is_told_another_way(server, conn
     assert server.last_request["reasoning_effort"] == "none"
     with pytest.raises(VenueOut, match="top_k"):
         await connect(kind="openai", settings={"top_k": 5}).check()
-
-
-async def test_the_shells_key_wins_over_the_nodes(server, connect, monkeypatch):
-    server.key = KEY
-    monkeypatch.setenv("TEST_KEY", f"{KEY}\n")
-    await connect(api_key_env="TEST_KEY").check()
-    monkeypatch.setenv("TEST_KEY", "stale")
-    await connect(**KEYED).check()
-
-
-@pytest.mark.parametrize("key", [KEY, "tiny"])
-async def test_a_refused_key_is_named_and_never_shown(server, connect, key):
-    server.key = "another"
-    with pytest.raises(VenueOut, match=r"the key \[hidden\] is unknown.*check TEST_KEY") as raised:
-        await connect(api_key_env="TEST_KEY", secrets={"TEST_KEY": key}).check()
-    assert key not in traceback.format_exception(raised.value)[-1]
-    assert raised.value.__suppress_context__
-
-
-async def test_a_key_is_hidden_wherever_a_server_echoes_it(server, connect):
-    call = {"id": KEY, "function": {"name": KEY, "arguments": {KEY: [KEY]}}}
-    broken = {"id": "2", "function": {"name": "f", "arguments": KEY}}
-    answers = {
-        "reply": {"content": f"You sent {KEY}", "tool_calls": [call, broken]},
-        "escaped": web.json_response({"echo": KEY}, status=413),
-        "at the cut": error(413, "large", "x" * 290 + KEY),
-    }
-    server.answer = lambda body: answers.get(body["messages"][0]["content"])
-    server.root = f"/weights/{KEY}"
-    client = connect(**KEYED)
-    for result in (await client.check(), *await client.ask_all(answers)):
-        assert "[hidden]" in repr(result)
-        assert "sk-plan" not in repr(result)
-
-
-@pytest.mark.parametrize("key", ["EMPTY", "anything"])
-async def test_a_placeholder_key_does_not_rewrite_replies(server, connect, key):
-    server.answer = lambda _: f"The box is {key}"
-    client = connect(api_key_env="K", secrets={"K": key})
-    assert (await client.ask("hello")).reply.text == f"The box is {key}"

@@ -1,3 +1,5 @@
+"""The whole client, against a real llama-server."""
+
 import json
 
 import pytest

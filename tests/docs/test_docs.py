@@ -1,9 +1,10 @@
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
-from scripts.reference import generated
 from tests.support.lab import PROJECT
 
 PAGES = sorted([PROJECT / "README.md", *PROJECT.glob("docs/**/*.md")])
@@ -14,8 +15,10 @@ def examples(page, language):
 
 
 def test_the_generated_reference_is_current():
-    stale = [path.name for path, text in generated().items() if path.read_text() != text]
-    assert not stale, "run `make docs`"
+    """In a process of its own, as click keeps the help option of a command's first context."""
+    check = [sys.executable, "-m", "scripts.reference", "--check"]
+    done = subprocess.run(check, cwd=PROJECT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -64,6 +64,16 @@ def test_nothing_is_overwritten(cold_lab):
     assert "Wrote 0 files" in cold_lab.fleet("init", server.url).stdout
 
 
+def test_a_server_that_comes_after_a_plain_init_names_all_that_must_change(cold_lab):
+    server = cold_lab.enter_context(ModelServer())
+    cold_lab.fleet("init")
+
+    said = " ".join(cold_lab.fleet("init", server.url).stdout.split())
+
+    assert "in cells/quiz.toml and cells/base/local.toml" in said
+    assert "in place of any [venues.local]" in said
+
+
 def test_a_server_that_cannot_be_asked_is_explained_and_nothing_is_written(cold_lab):
     server = cold_lab.enter_context(ModelServer(key="secret"))
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleet.analysis.timings import Timing, enough_cap, stored_speed
+from fleet.analysis.timings import stored_speed
 
 
 def test_each_cap_is_played_afresh_and_alone_even_above_the_venues_own(lab):
@@ -54,18 +54,3 @@ def test_slices_play_while_their_cell_runs_and_a_shared_server_is_noted(lab):
 def test_bad_caps_are_refused(cold_lab, caps):
     cold_lab.serve()
     assert "cap" in cold_lab.fleet("speed", cold_lab.cell(), "--caps", caps, expect=2).stderr
-
-
-@pytest.mark.parametrize(
-    ("paces", "enough"),
-    [
-        ({4: 230, 16: 262}, 4),
-        ({4: 148, 16: 480}, None),
-        ({1: 10, 4: 40, 8: 44, 16: 30}, 4),
-        ({4: 100, 8: 105, 16: 200}, None),
-        ({16: 160, 18: 178}, None),
-        ({4: 100}, None),
-    ],
-)
-def test_the_cap_past_which_a_venue_gains_little(paces, enough):
-    assert enough_cap([Timing("a", cap, 576, 1, pace) for cap, pace in paces.items()]) == enough

@@ -2,7 +2,6 @@ import shutil
 import subprocess
 import sys
 from itertools import count
-from pathlib import Path
 
 import pytest
 
@@ -10,11 +9,12 @@ from fleet import Reply, ToolCall, table
 from fleet.exchange import replay
 from fleet.store.manifest import Firing
 from tests.support.checkouts import edit
+from tests.support.lab import PROJECT
 from tests.support.reading import add_parity_slice, scored
 from tests.support.stored import store_cell
 from workers.faults import Failed, Rejected
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
+EXAMPLES = PROJECT / "examples"
 TWICE = """
 from fleet import Bench, Case, Result, Turn
 

@@ -1,0 +1,19 @@
+from pathlib import Path
+
+from tests.support.stored import store_cell
+
+
+def test_a_file_that_has_changed_since_its_results_is_pointed_out(cold_lab):
+    lab = cold_lab
+    store_cell(lab.cell(cases=8), "results")
+    assert lab.fleet("table", lab.cell(cases=8, calls=1, run={"shard_size": 2})).stderr == ""
+
+    lab.cell(cases=4, model={"seed": 2})
+    Path("echo.py").write_text("raise SystemExit('reading must not run this')")
+
+    for command in (["table"], ["show"], ["report"], ["compare", "cell"]):
+        assert lab.fleet(*command, "cell.toml").stderr == (
+            "These results are from before cell.toml was changed (model.seed: was 1, now 2; "
+            "params.cases: was 8, now 4; the contents of echo.py).\n"
+        )
+    assert lab.fleet("table", "cell").stderr == ""
