@@ -32,11 +32,11 @@ class Refused(FleetError):
     exit_code = Exit.REFUSED
 
 
-def did_you_mean(name: str, valid: Iterable[str]) -> str:
-    """A question that points to the nearest valid name. Empty if none is near."""
+def did_you_mean(name: str, valid: Iterable[str], ending: str = "") -> str:
+    """Empty if no valid name is near. An `ending` that they all share is not compared."""
     by_lower = {choice.lower(): choice for choice in valid}
     nearest = get_close_matches(name.lower(), by_lower, n=1)
-    return f"Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+    return f"Did you mean {by_lower[nearest[0]] + ending!r}?" if nearest else ""
 
 
 def suggest(name: str, valid: Collection[str]) -> str:
@@ -60,4 +60,4 @@ def remedy(error: OSError) -> str:
             return "Raise `ulimit -n`."
         case errno.EISDIR:
             return "Name a file."
-    return "Check the path, and try again."
+    return "Check the path, and try again." if error.filename else "Try again."

@@ -21,7 +21,7 @@ def counted(count: int, noun: str) -> str:
 def commonest(counts: Mapping[str, int], most: int = 8) -> str:
     """As in "right (30), wrong (2)", with the rarest taken together."""
     ranked = Counter(counts).most_common()
-    listed = [f"{name!s:.40} ({count:,})" for name, count in ranked[:most]]
+    listed = [f"{name:.60} ({count:,})" for name, count in ranked[:most]]
     if rest := ranked[most:]:
         listed.append(f"{counted(len(rest), 'other')} ({sum(count for _, count in rest):,})")
     return ", ".join(listed)

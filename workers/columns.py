@@ -23,7 +23,7 @@ def check_column_names(names: tuple[str, ...]) -> None:
     seen = set()
     for name in names:
         if not isinstance(name, str) or not name:
-            raise ValueError(f"a dial or fact needs a name, not {name!r}")
+            raise ValueError(f"a dial or fact is named {name!r}. Give it a name")
         if name.lower() in BUILT_IN:
             raise ValueError(
                 f"the dial or fact {name!r} is named like a built-in column. Rename it"

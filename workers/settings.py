@@ -166,7 +166,7 @@ class Venue(Settings):
         """Where the API's routes start, from any way of writing `url`."""
         url = urlsplit(self.url)
         given = url.path.rstrip("/")
-        path = re.sub(r"/(chat/completions|messages|models)$", "", given)
+        path = re.sub(r"/(chat/completions|messages)$", "", given)
         if path == given and not re.search(r"/v\d", path):
             path += "/v1"
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"

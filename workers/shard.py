@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from workers.bench import Reply, ToolCall
 from workers.columns import ColumnType, column_type
+from workers.parquet import parquet
 from workers.records import Call, Completion, Conversation, case_sha256, to_json, transcript_sha256
 from workers.usage import Tokens
 
@@ -85,12 +86,6 @@ def encode(
     types = {name: sorted(kinds) for name, kinds in _fact_types(conversations).items()}
     schema = SCHEMA.with_metadata({STAMP_KEY: stamp, FACTS_KEY: json.dumps(types)})
     return parquet(pa.Table.from_pylist(rows, schema), write_statistics=False)
-
-
-def parquet(table: pa.Table, **options: Any) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", **options)
-    return sink.getvalue().to_pybytes()
 
 
 def decode_call(row: Mapping[str, Any]) -> Call:

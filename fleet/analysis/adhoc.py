@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fleet.analysis import notes
+from fleet.analysis.marks import QUOTES
 from fleet.analysis.sandbox import BadSql, Sandbox, identifier
 from fleet.analysis.views import SHARED_VIEWS, OpenCell
 from fleet.errors import Refused
@@ -50,7 +51,9 @@ def answer(query: str, results: PathLike | None = None) -> Answer:
             shown = [name for name in made if _mentions(query, name)] or made[:1]
             lines = [f"{error}.", *problems, *_directory(sandbox, shown, members)]
             if error.lacks_column:
-                lines.append("Dials and facts are columns only in a cell's own view.")
+                lines.append(QUOTES)
+                if set(shown) & set(SHARED_VIEWS):
+                    lines.append("Dials and facts are columns only in a cell's own view.")
             raise Refused("\n".join(lines)) from None
     if not described:
         raise Refused(

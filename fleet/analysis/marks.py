@@ -13,6 +13,7 @@ from workers.bench import Rate
 
 Measures = Mapping[str, Rate | str]
 
+QUOTES = "Text goes in single quotes."
 NOT_A_CONDITION = "It must be true or false, but it is"
 
 
@@ -39,6 +40,14 @@ class Question:
         return {name: rate for name, rate in self.added.items() if own.get(name, rate) != rate}
 
     def measures(self, cell: OpenCell) -> dict[str, Rate]:
+        columns = {*cell.manifest.cases.dials, *cell.rows.scan.fact_types}
+        for name, rate in self.added.items():
+            constant = rate.when.strip().lower() in ("true", "false", "null")
+            if constant and name.lower() in map(str.lower, columns):
+                raise Refused(
+                    f"The measure {name!r} would be {rate.when} of every conversation. Put a name "
+                    f'before the condition, as in "mine={name} = {rate.when}".'
+                )
         every = {**cell.manifest.bench.measures, **self.added}
         for name in self.only:
             if name not in every:
@@ -85,7 +94,7 @@ def as_booleans(cell: OpenCell, source: str, conditions: Iterable[str]) -> dict[
 
 def explain(cell: OpenCell, what: str, error: BadSql) -> Refused:
     columns = ", ".join(cell.sandbox.columns(cell.typed))
-    quotes = " Text goes in single quotes." if error.lacks_column else ""
+    quotes = f" {QUOTES}" if error.lacks_column else ""
     return Refused(
         f"{what} cannot be used on {cell.name}. {error}.\nThe columns are {columns}.{quotes}"
     )

@@ -89,8 +89,8 @@ def question_notes(cell: OpenCell, question: Question) -> Iterator[str]:
     known = {"venue", "unit", *map(str.lower, cell.manifest.cases.dials)}
     for dial in (dial for dial in question.by if dial.lower() in known):
         select = query("unscored", dial=identifier(dial), conversations=cell.typed_brief)
-        listed = commonest(dict(cell.sandbox.rows(select)))
-        yield f"Rejected or failed, and so in no rate, by {dial}: {listed}."
+        listed = commonest({f"{dial} {level}": n for level, n in cell.sandbox.rows(select)})
+        yield f"In the whole cell, the rejected and failed fell at {listed}. No rate counts them."
 
 
 def measure_notes(marks: Marks, estimates: Mapping[str, Estimate]) -> Iterator[str]:

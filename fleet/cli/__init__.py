@@ -49,7 +49,7 @@ class Commands(click.Group):
             yield
         except click.NoSuchOption as error:
             name = error.option_name
-            takers = [each for each, command in self.commands.items() if _takes(command, name)]
+            takers = [path for path, command in _below(self) if _takes(command, name)]
             if _takes(self, name):
                 advice = f"{name} goes before the command, as in `fleet {name} ... COMMAND`."
             elif takers:
@@ -57,6 +57,13 @@ class Commands(click.Group):
             else:
                 raise
             raise click.UsageError(advice, error.ctx) from None
+
+
+def _below(group: click.Group) -> Iterator[tuple[str, click.Command]]:
+    for name, command in group.commands.items():
+        yield name, command
+        if isinstance(command, click.Group):
+            yield from ((f"{name} {path}", inner) for path, inner in _below(command))
 
 
 def _takes(command: click.Command, option: str) -> bool:

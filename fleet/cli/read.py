@@ -36,9 +36,10 @@ def _names(_: object, __: object, given: tuple[str, ...]) -> list[str]:
 
 
 def _all_of(_: object, __: object, given: tuple[str, ...]) -> str | None:
-    return (
-        " AND ".join(f"({each})" for each in given) if len(given) > 1 else next(iter(given), None)
-    )
+    if len(given) < 2:
+        return next(iter(given), None)
+    # A comment would run on over the bracket.
+    return " AND ".join(f"({each}\n)" if "--" in each else f"({each})" for each in given)
 
 
 def _where_option(purpose: str) -> Callable[[F], F]:

@@ -92,17 +92,17 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
             return f"is missing. Add it{f': {meaning[0].lower()}{meaning[1:]}' if meaning else '.'}"
         case "extra_forbidden":
             *table, name = problem["loc"]
-            if issubclass(model, Settings) and (home := _home_of(str(name), model)):
-                return f"belongs {home}."
             known = _model_at(model, tuple(table)).model_fields
-            return f"is not a known key. {suggest(str(name), known) or 'Remove it.'}"
+            home = issubclass(model, Settings) and _home_of(str(name), model)
+            hint = did_you_mean(str(name), known) or (home and f"It may belong {home}.")
+            return f"is not a known key. {hint or suggest(str(name), known) or 'Remove it.'}"
         case "literal_error":
             choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
             return f"cannot be {given!r:.60}. {suggest(str(given), choices)}"
         case "value_error":
             return f"{problem['ctx']['error']}".rstrip(".") + ("" if _asks(problem) else ".")
         case "model_type" | "dict_type":
-            return "should be a table."
+            return f"should be a table, with its keys under [{dotted(problem['loc'])}]."
     wanted = re.sub(r"^(Input|String|List|Decimal input) ", "", problem["msg"])
     return wanted + ("." if isinstance(given, dict | list) else f", not {given!r:.60}.")
 
@@ -120,11 +120,13 @@ def _model_at(model: type[BaseModel], table: Key) -> type[BaseModel]:
 
 
 def _home_of(key: str, model: type[BaseModel]) -> str | None:
-    """Where in the file a key goes, if that is at its top or in one of its plain tables."""
-    if key in model.model_fields:
+    """Where a plain key goes, if that is the top of a file or one of a cell's tables."""
+    fields = model.model_fields
+    tables = [name for name in fields if _model_at(model, (name,)) is not model]
+    if key in fields and key not in tables:
         return "at the top of the file, above the first [table]"
-    tables = (name for name, field in model.model_fields.items() if not get_args(field.annotation))
-    return next((f"in [{t}]" for t in tables if key in _model_at(model, (t,)).model_fields), None)
+    homes = (name for name in tables if key in _model_at(model, (name,)).model_fields)
+    return next((f"in [{name}]" for name in homes if name in ("model", "run")), None)
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -144,6 +146,4 @@ def _depth(value: object) -> int:
 def _similar_file(path: Path) -> str:
     if (in_cells := "cells" / path).is_file():
         return f"Did you mean {str(in_cells)!r}?"
-    # Names are compared without the ending, which they all share.
-    hint = did_you_mean(path.stem, [other.stem for other in path.parent.glob("*.toml")])
-    return hint.replace("'?", ".toml'?")
+    return did_you_mean(path.stem, [other.stem for other in path.parent.glob("*.toml")], ".toml")

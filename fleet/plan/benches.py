@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
@@ -47,6 +48,16 @@ def find_bench(name: str, beside: Path) -> type[Bench]:
         hint = suggest(attribute, benches) or "Make it a subclass of fleet.Bench."
         raise NoSuchBench(f"{attribute!r} is no Bench in {file}. {hint}")
     return benches[attribute]
+
+
+def home_of(name: str, beside: Path) -> Path:
+    """Where that bench's own code lies, found without running any of it."""
+    for entry in entry_points(group=GROUP, name=name):
+        if (spec := find_spec(entry.module.partition(".")[0])) and spec.origin:
+            return (
+                Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+            )
+    return (beside / name).resolve().parent
 
 
 def import_root(source: Path) -> tuple[Path, str]:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from fleet.config.cell import CellFile
 from fleet.errors import FleetError, Refused, suggest
-from fleet.plan.benches import NoSuchBench, find_bench
+from fleet.plan.benches import NoSuchBench, find_bench, home_of
 from fleet.plan.params import path_params, resolved_params
 from fleet.plan.snapshot import take_snapshot
 from fleet.store.cases import describe, tabulate
@@ -50,7 +50,8 @@ class Plan:
 def plan_cell(cell: CellFile, *, rehearsal: bool = False) -> Plan:
     settings = cell.settings
     kind = _bench_of(cell)
-    paths = path_params(kind, cell)
+    with _blaming_the_bench(cell):
+        paths = path_params(kind, cell)
     with _blaming_the_bench(cell, Path(inspect.getfile(kind)).parent, *paths.values()):
         plain = {key: value for key, value in settings.params.items() if key not in paths}
         given = plain | {key: str(path) for key, path in paths.items()}
@@ -87,7 +88,9 @@ def plan_again(cell: StoredCell, *, rehearsal: bool) -> Plan:
 
 def _bench_of(cell: CellFile) -> type[Bench]:
     name, beside = cell.settings.bench, cell.file_of(("bench",)).parent
-    with _blaming_the_bench(cell, (beside / name).parent.resolve()):
+    with _blaming_the_bench(cell):
+        home = home_of(name, beside)
+    with _blaming_the_bench(cell, home):
         try:
             return find_bench(name, beside)
         except NoSuchBench as error:
@@ -103,7 +106,7 @@ def _blaming_the_bench(cell: CellFile, *homes: Path) -> Iterator[None]:
     except FleetError:
         raise
     except ValueError as error:
-        raise Refused(f"{subject}: {error}") from error
+        raise Refused(f"{subject}: {str(error).rstrip('.')}.") from error
     except (Exception, SystemExit) as error:
         slip = blame(error, *homes).rstrip(".")
         raise Refused(f"{subject}: {slip}. Mend the bench, and try again.") from error

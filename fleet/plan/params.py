@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import os
 from copy import deepcopy
 from pathlib import Path, PurePath
 from typing import Any, get_args
@@ -18,6 +20,8 @@ from workers.records import to_json
 
 def path_params(kind: type[Bench], cell: CellFile) -> dict[str, Path]:
     """The params declared as paths, each read from the folder of the file that set it."""
+    if kind.Params and not (inspect.isclass(kind.Params) and issubclass(kind.Params, BaseModel)):
+        raise ValueError("its `Params` must be a subclass of pydantic's BaseModel")
     paths = {}
     for key, field in (kind.Params.model_fields if kind.Params else {}).items():
         given = cell.settings.params.get(key, field.default)
@@ -27,7 +31,8 @@ def path_params(kind: type[Bench], cell: CellFile) -> dict[str, Path]:
             why = "nests paths, whose contents fleet cannot track. Make it one file or folder."
             raise cell.refuse(("params", key), why)
         if isinstance(given, str | Path):
-            path = cell.file_of(("params", key)).parent / Path(given).expanduser()
+            expanded = os.path.expanduser(given)  # noqa: PTH111 - Path's raises at an unknown ~user
+            path = cell.file_of(("params", key)).parent / expanded
             if not split_member(path)[0].exists():
                 why = f"names {path}, which does not exist. Write it as seen from this file."
                 raise cell.refuse(("params", key), why)

@@ -48,7 +48,7 @@ def report(
     path = Path(out)
     if path.is_dir() or not path.parent.is_dir():
         raise Refused(f"{path} cannot be written. Name a file in a folder that exists.")
-    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+    if path.exists() and not _is_page(path):
         raise Refused(f"{path} is no web page, and is left as it is. Name a file ending in .html.")
     with Sandbox() as sandbox:
         stored = find_cells(cells, results)
@@ -58,6 +58,12 @@ def report(
         page = _render(study, title)
     write_atomically(path, storable(page).encode(), durable=False)
     return path
+
+
+def _is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(64).strip().lower()
+    return path.suffix.lower() == ".html" or not start or start.startswith(b"<!doctype html")
 
 
 def _render(study: Study, title: str | None) -> str:

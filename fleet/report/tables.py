@@ -121,8 +121,9 @@ def tallied(counts: object) -> str:
 def _one(table: CellTable) -> Iterator[Block]:
     usage, played = table.usage, table.played
     yield Heading(f"{table.name} ({table.id}){'' if table.complete else ', partial'}")
-    outcomes = f"\nOutcomes: {commonest(table.outcomes)}" if table.outcomes else ""
-    yield f"{describe(table)}\n{tallied(table)}{outcomes}"
+    yield f"{describe(table)}\n{tallied(table)}"
+    if table.outcomes:
+        yield f"Outcomes of all the scored: {commonest(table.outcomes)}"
     if table.measures or table.pass_k:
         yield measures(table)
     yield from groups([table])
@@ -222,7 +223,7 @@ def _flat(table: CellTable) -> Iterator[dict[str, object]]:
     ]
     for levels, size, estimates in parts or [({}, {}, table.measures)]:
         taken = head | size | tail
-        row = head | {(f"by_{k}" if k in taken else k): v for k, v in levels.items()} | size
+        row = head | {(f"by_{k}" if k in taken else k): v for k, v in levels.items()}
         for name, found in estimates.items():
             row |= {
                 f"{name}_{key}": getattr(found, key) for key in ("k", "n", "rate", "low", "high")
@@ -231,7 +232,7 @@ def _flat(table: CellTable) -> Iterator[dict[str, object]]:
             row |= {
                 f"pass^{passed.k}_{key}": getattr(passed, key) for key in ("rate", "low", "high")
             }
-        yield row | tail
+        yield row | tail | size
 
 
 def _prefixed(prefix: str, values: Mapping[str, object]) -> dict[str, object]:

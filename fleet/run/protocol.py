@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import pickle
 import socket
 import struct
@@ -99,6 +98,10 @@ class Hello:
 
 Message = Job | Withdraw | Notice | Ended | Hello
 
+T = TypeVar("T")
+Script = Generator[Job, Ended, T]
+"""Yields jobs one at a time, and is told how each ended."""
+
 
 @dataclass(frozen=True)
 class RunnerPlace:
@@ -148,14 +151,3 @@ async def receive_from(stream: asyncio.StreamReader) -> Message:
     size = _LENGTH.unpack(await stream.readexactly(_LENGTH.size))
     message: Message = pickle.loads(await stream.readexactly(*size))
     return message
-
-
-T = TypeVar("T")
-Script = Generator[Job, Ended, T]
-"""Yields jobs one at a time, and is told how each ended."""
-
-
-def secrets_for(venues: Mapping[str, Venue]) -> dict[str, str]:
-    """The keys that this shell holds. A node's own environment supplies the rest."""
-    names = {name for venue in venues.values() for name in venue.secret_names}
-    return {name: value for name in names if (value := os.environ.get(name))}

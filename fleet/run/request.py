@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -147,3 +148,9 @@ def _notify_folder(manifest: Manifest, beside: Path, refuse: Refuse) -> str | No
             return str(folder)
     why = f"names {program!r}, which is missing or not executable. Correct it, or run `chmod +x`."
     raise refuse(("run", "notify"), why)
+
+
+def secrets_for(venues: Mapping[str, Venue]) -> dict[str, str]:
+    """The keys that this shell holds. A node's own environment supplies the rest."""
+    names = {name for venue in venues.values() for name in venue.secret_names}
+    return {name: value for name in names if (value := os.environ.get(name))}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,8 @@ class Discovered:
 
 
 def discover(url: str, model: str | None, api_key_env: str | None) -> Discovered:
-    given = {"url": url if "://" in url else f"http://{url}", "api_key_env": api_key_env}
+    root = re.sub(r"(/chat/completions|/models)?/*$", "", url, count=1)
+    given = {"url": root if "://" in url else f"http://{root}", "api_key_env": api_key_env}
     draft = {"kind": "openai", "model": "unknown", "concurrency": USUAL_CAP} | given
     venue = validate(Venue, draft, lambda key: Path("fleet init"))
     if refusals := review(venue, ModelSettings(name=venue.model)).refusals:

@@ -23,7 +23,7 @@ from fleet.store.atomic import PARTIAL, sync_folder, write_atomically
 from fleet.store.cases import describe
 from fleet.store.manifest import FORMAT, Manifest
 from workers.loader import BenchCode
-from workers.shard import parquet
+from workers.parquet import parquet
 
 MANIFEST = "manifest.json"
 

@@ -16,7 +16,8 @@ import pyarrow.parquet as pq
 
 from fleet.store import shards
 from fleet.store.cell import StoredCell
-from workers.shard import SCHEMA, parquet
+from workers.parquet import parquet
+from workers.shard import SCHEMA
 
 FOLDER = "digest"
 _SOURCES = b"fleet.sources"

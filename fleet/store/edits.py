@@ -11,28 +11,39 @@ from fleet.config.cell import CellFile, load_cell
 from fleet.errors import Refused
 from fleet.store.manifest import Manifest, changes
 from fleet.store.results import PathLike, Results
+from workers.members import split_member
 
 
 def edits_since_played(reference: PathLike, results: PathLike | None) -> list[str]:
-    """Empty for a name or a folder. Of the bench's files, only the one that it names is read."""
-    with suppress(Refused, OSError):  # whoever opens the cell is told why
+    """Empty for a name or a folder. Only the files that the cell itself names are read."""
+    with suppress(Refused):  # whoever opens the cell is told why
         if Path(reference).is_file():
-            stored = Results.at(results).find(reference).manifest()
-            return list(_edits(load_cell(Path(reference)), stored))
+            cell, stored = (
+                load_cell(Path(reference)),
+                Results.at(results).find(reference).manifest(),
+            )
+            return [*_settings(cell, stored), *_files(cell, stored)]
     return []
 
 
-def _edits(cell: CellFile, stored: Manifest) -> Iterator[str]:
+def _settings(cell: CellFile, stored: Manifest) -> Iterator[str]:
     settings, bench = cell.settings, stored.bench
     was = {"bench": bench.name, "trials": stored.trials}
     yield from changes(was, {"bench": settings.bench, "trials": settings.trials})
     yield from changes(stored.model.model_dump(), settings.model.model_dump(), "model.")
     # A default that has since been written out, or left out, changes nothing.
     defaults = {key: stored.params[key] for key in stored.default_params}
-    given = {key: value for key, value in settings.params.items() if key not in bench.paths}
-    with suppress(TypeError, ValueError):  # a param that is no JSON, which submit will refuse
-        yield from changes(defaults | bench.params, defaults | given, "params.")
-    if file := settings.bench.rpartition(":")[0]:
-        content = (cell.file_of(("bench",)).parent / file).read_bytes()
-        if hashlib.sha256(content).hexdigest() not in bench.files.values():
-            yield f"the contents of {file}"
+    then, now = defaults | bench.params, defaults | settings.params
+    for key in {**then, **now}:
+        if key not in bench.paths and then.get(key) != now.get(key):
+            yield f"params.{key}: was {then.get(key)!r}, now {now.get(key)!r}"
+
+
+def _files(cell: CellFile, stored: Manifest) -> Iterator[str]:
+    given = cell.settings.params
+    named = {("params", key): given.get(key) for key in stored.bench.paths}
+    for key, name in [(("bench",), cell.settings.bench), *named.items()]:
+        path = split_member(cell.file_of(key).parent / str(name))[0]
+        with suppress(OSError, ValueError):  # a registered bench, a folder, or a file now gone
+            if hashlib.sha256(path.read_bytes()).hexdigest() not in stored.bench.files.values():
+                yield f"the contents of {path.name}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Literal
 from uuid import uuid4
 
@@ -65,8 +66,11 @@ class BenchRecord(BaseModel):
     @classmethod
     def of(cls, bench: Bench | type[Bench], **fields: Any) -> BenchRecord:
         """With all that the bench declares about reading its results."""
+        declared = {name: getattr(bench, name) for name in _DECLARED}
+        with suppress(AttributeError, TypeError):  # validation then names it
+            declared["levels"] = {dial: list(levels) for dial, levels in bench.levels.items()}
         try:
-            return cls(**{name: getattr(bench, name) for name in _DECLARED}, **fields)
+            return cls(**declared, **fields)
         except ValidationError as error:
             name = str(error.errors()[0]["loc"][0])
             raise ValueError(f"write `{name}` like this: {name} = {_DECLARED[name]}") from None

@@ -8,7 +8,7 @@ from workers.settings import Venue
     [
         ("http://localhost:1", "http://localhost:1/v1"),
         ("http://localhost:1/v1/", "http://localhost:1/v1"),
-        ("http://localhost:1/v1/models", "http://localhost:1/v1"),
+        ("http://localhost:1/v1/messages", "http://localhost:1/v1"),
         ("http://localhost:1/team/chat/completions", "http://localhost:1/team"),
         ("http://localhost:1/v1beta/openai?region=a", "http://localhost:1/v1beta/openai"),
     ],

@@ -43,11 +43,17 @@ _CHANGE = {
     Cause.SETTING: "change it in the cell or on the server",
 }
 
+_CHANGE_FOR_ONE = {
+    Cause.INVALID: "mend that in the bench",
+    **dict.fromkeys((Cause.MALFORMED, Cause.NOT_FOUND), "look at the server's log"),
+}
+"""Where the venue answers others, its settings are not at fault."""
+
 
 def conversation_fault(trouble: Trouble, keys: Keys, attempts: int | None = None) -> str:
     """The words for a trouble that one request met, on a venue that answers others."""
     tried = f", after {attempts} attempts" if attempts else ""
-    change = "correct the bench's request" if trouble.cause is Cause.INVALID else _change(trouble)
+    change = _CHANGE_FOR_ONE.get(trouble.cause) or _change(trouble)
     return f"{_describe(trouble, keys)}{tried}: {change}"
 
 

@@ -146,7 +146,6 @@ def _member(address: str, is_head: bool, name: str | None, ip: str | None) -> Me
 
 def _lab(venues: Path | None) -> VenuesFile | None:
     """A node needs no venues.toml, unless one was asked for."""
-
     path = venues_path(venues)
     return load_venues(path) if venues or path.exists() else None
 

@@ -19,8 +19,8 @@ from fleet.run.commands.canary import Canary, Estimate
 from fleet.run.commands.slicing import Performance, hosting
 from fleet.run.observer import Observer
 from fleet.run.owner.stage import Stage
-from fleet.run.protocol import Ended, Job, Notice, Script, secrets_for
-from fleet.run.request import ask
+from fleet.run.protocol import Ended, Job, Notice, Script
+from fleet.run.request import ask, secrets_for
 from fleet.run.slices.host import ROLL_CALL, Host, roll_call_plan, why_unfinished
 from fleet.run.slices.sample import spread
 from fleet.store.cell import StoredCell

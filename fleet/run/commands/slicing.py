@@ -16,8 +16,8 @@ from fleet.run.owner.ending import no_venue_can_play
 from fleet.run.owner.rehearsal import stand_ins
 from fleet.run.owner.stage import Hear, Stage
 from fleet.run.owner.ticket import Slicing, require_same, slice_lock, take
-from fleet.run.protocol import Job, Notice, Script, secrets_for
-from fleet.run.request import Asked
+from fleet.run.protocol import Job, Notice, Script
+from fleet.run.request import Asked, secrets_for
 from fleet.run.slices.host import Host
 from fleet.store import locks
 from fleet.store.cell import StoredCell

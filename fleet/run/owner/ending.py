@@ -85,7 +85,10 @@ def _done(cell: StoredCell, manifest: Manifest, counts: Counts, go_on: str) -> C
         return Conclusion(state, Exit.AGAINST, message)
     message = "complete." if counts.complete else f"reached its limit. {go_on} plays the rest."
     if counts.rejected:
-        message += " Once their cause is mended, `--redo rejected` plays the rejected again."
+        message += (
+            f" The table's notes say why {counts.rejected:,} had to be rejected. Submit with "
+            "--redo rejected to play them again. A server that you change needs a new venue name."
+        )
     return Conclusion(state, Exit.DONE, message)
 
 
@@ -99,7 +102,7 @@ def _beyond_limit(cell: StoredCell, manifest: Manifest) -> bool:
 
 
 def no_venue_can_play(troubles: Mapping[str, str]) -> str:
-    advice = "Mend one of these, or try the cell with no model: add --rehearse."
+    advice = "Mend one of these. With --rehearse, a cell needs no server."
     return f"no venue can play it.{_listed(troubles)}\n{advice}"
 
 

@@ -21,7 +21,8 @@ from fleet.run.owner.rehearsal import stand_ins
 from fleet.run.owner.stage import Stage
 from fleet.run.owner.ticket import Ticket
 from fleet.run.owner.watch import Watch
-from fleet.run.protocol import Ended, Job, Notice, secrets_for
+from fleet.run.protocol import Ended, Job, Notice
+from fleet.run.request import secrets_for
 from fleet.run.work import Work
 from fleet.store.progress import Progress
 

@@ -118,14 +118,16 @@ def require_same(cell: StoredCell, new: Manifest) -> None:
     stored = cell.manifest()
     if stored.origin != "played":
         raise Refused(
-            f"{cell.name} holds {stored.origin} results. Rename the cell, or use --fresh."
+            f"{cell.name} holds {stored.origin} results. Rename the cell, or start again with "
+            "`fleet submit FILE --fresh`."
         )
     if not _continues(cell, new):
         differences = "".join(f"\n  {line}" for line in stored.differences(new))
         raise Refused(
             f"{cell.name} has results that were played with other settings:{differences}\n"
-            f"Put them back, or add --fresh to start again. `fleet resume {cell.name}` goes on "
-            "with the stored ones, and `fleet replay` with the cell's file scores its replies anew."
+            f"Put them back, or start again with `fleet submit FILE --fresh`. `fleet resume "
+            f"{cell.name}` goes on with the stored ones, and `fleet replay FILE` scores the stored "
+            "replies with the bench as it is now."
         )
 
 

@@ -286,12 +286,14 @@ def test_a_fact_named_like_a_further_column_changes_none_of_fleets_own_figures(t
 
 
 def test_one_slip_in_a_bench_is_one_cause_whatever_its_messages(tmp_path):
-    causes = [*(f"b.py, line 5: KeyError: {n}" for n in range(5)), "b.py, line 50: KeyError: 0"]
+    causes = [*(f"b.py, line 5: KeyError: {n}" for n in range(5)), "b.py, line 5: KeyError: 3"]
+    causes += [f"b.py, line 9: Wrapped: agent.py, line {n}: KeyError: 0" for n in (1, 2)]
     cell = make_cell(tmp_path, "a", [unscored(n, "rejected", c) for n, c in enumerate(causes)])
 
     assert [note for note in table(cell)[0].notes if "rejected" in note] == [
-        "5 rejected: b.py, line 5: KeyError: 0, and the like",
-        "1 rejected: b.py, line 50: KeyError: 0",
+        "6 rejected: b.py, line 5: KeyError: 3, and the like",
+        "1 rejected: b.py, line 9: Wrapped: agent.py, line 1: KeyError: 0",
+        "1 rejected: b.py, line 9: Wrapped: agent.py, line 2: KeyError: 0",
     ]
 
 

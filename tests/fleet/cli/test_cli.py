@@ -101,6 +101,7 @@ def _read(terminal):
         ("submit cell.toml --venues v.toml", "--venues goes before the command"),
         ("--rehearse submit cell.toml", "--rehearse goes only after: check, parity, speed, submit"),
         ("resume --redo rejected", "--redo goes only after: submit"),
+        ("node list --name a", "--name goes only after: import, node head, node join, replay"),
         ("table --wher x", "Did you mean"),
     ],
 )

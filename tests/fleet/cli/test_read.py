@@ -186,7 +186,7 @@ def test_cells_of_one_bench_that_were_not_measured_alike_get_a_note(tmp_path):
 
 
 def test_every_where_counts(results):
-    both = ["--where", "level > 0", "--where", "level < 3 OR false", "--format", "json"]
+    both = ["--where", "level > 0", "--where", "level < 3 OR false -- why", "--format", "json"]
     (table,) = json.loads(output(results, "table", "a", *both))
     assert table["measures"]["right"]["n"] == 2
     assert [row["case_id"] for row in json.loads(output(results, "show", "a", *both))] == [
@@ -210,7 +210,7 @@ def test_groups_say_where_the_unscored_fell(tmp_path):
 
     groups = list(csv.DictReader(io.StringIO(text)))
     assert {g["level"]: g["scored_in_group"] for g in groups} == {"0": "3", "2": "2", "3": "3"}
-    assert "and so in no rate, by level: 1 (3), 2 (1)." in groups[0]["notes"]
+    assert "failed fell at level 1 (3), level 2 (1)." in groups[0]["notes"]
 
 
 def test_a_table_names_its_outcomes_and_each_servers_own_name_for_the_model(tmp_path):
@@ -219,7 +219,7 @@ def test_a_table_names_its_outcomes_and_each_servers_own_name_for_the_model(tmp_
 
     text = output(tmp_path, "table", "a")
 
-    assert "Outcomes: no (2), Right (1)" in text
+    assert "Outcomes of all the scored: no (2), Right (1)" in text
     assert re.search(r"here +3 +another-model", text)
 
 
@@ -228,6 +228,8 @@ def test_a_report_replaces_only_a_web_page(results, tmp_path):
 
     assert "left as it is" in fleet(results, "report", "-o", str(mine)).stderr
     assert mine.read_text() == "# mine"
+    for _ in range(2):
+        output(results, "report", "-o", str(tmp_path / "page"))
 
 
 @pytest.mark.parametrize(
@@ -235,6 +237,8 @@ def test_a_report_replaces_only_a_web_page(results, tmp_path):
     [
         (["table", "a", "--where", 'outcome = "right"'], "Text goes in single quotes."),
         (["table", "a", "--measure", "outcome='right'"], "is not NAME=SQL"),
+        (["table", "a", "--measure", "hard = TRUE"], "Put a name before the condition"),
+        (["sql", 'FROM a WHERE outcome = "right"'], "Text goes in single quotes."),
         (["sql", "SELECT level FROM conversations"], "only in a cell's own view"),
     ],
 )

@@ -67,8 +67,17 @@ from workers.settings import ModelSettings, Price, Venue
             "bench names eco.py, and there is no such Python file. Did you mean 'echo.py'?",
         ),
         ('bench = "clinic"', "model is missing. Add it: the model and how it samples."),
-        (GOOD_CELL + "trials = 3", "model.trials belongs at the top of the file"),
-        (GOOD_CELL + "budget_usd = 3", "model.budget_usd belongs in [run]."),
+        (GOOD_CELL + "trials = 3", "model.trials is not a known key. It may belong at the top"),
+        (
+            GOOD_CELL + "budget_usd = 3",
+            "model.budget_usd is not a known key. It may belong in [run]",
+        ),
+        (GOOD_CELL + 'model = "m"', "model.model is not a known key. The choices are"),
+        ('bench = "clinic"\nmodel = "m"', "model should be a table, with its keys under [model]."),
+        (
+            GOOD_CELL.replace("echo.py:Echo", "prompts") + '[params]\nfile = "~nobody-here/p.csv"',
+            "params.file names ~nobody-here/p.csv, which does not exist.",
+        ),
         ('extends = "bas.toml"\n' + GOOD_CELL, "extends: bas.toml does not exist."),
         ('extends = "cell.toml"\n' + GOOD_CELL, "extends goes round in a circle"),
         (

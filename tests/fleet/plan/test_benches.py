@@ -35,3 +35,21 @@ def test_a_declaration_of_the_wrong_shape_is_shown_the_right_one(refusal, line):
     name = line.split()[0]
     said = refusal(GOOD_CELL.replace("echo.py:Echo", "b.py:B"), b_py=bench)
     assert f"write `{name}` like this: {name} = " in said
+
+
+def test_params_that_are_no_model_are_refused(refusal):
+    bench = BENCH.format(cases='[Case("a")]', measure="true") + "    class Params: ...\n"
+    said = refusal(GOOD_CELL.replace("echo.py:Echo", "b.py:B"), b_py=bench)
+    assert "must be a subclass of pydantic's BaseModel" in said
+
+
+def test_a_plug_in_that_does_not_import_is_shown_its_line(refusal, cold_lab, monkeypatch):
+    (about := cold_lab.folder / "installed/plug-1.dist-info").mkdir(parents=True)
+    (about / "METADATA").write_text("Name: plug\nVersion: 1")
+    (about / "entry_points.txt").write_text("[fleet.benches]\nplug = broken_plug:B")
+    (about.parent / "broken_plug.py").write_text("\n1 / 0")
+    monkeypatch.syspath_prepend(about.parent)
+
+    said = refusal(GOOD_CELL.replace("echo.py:Echo", "plug"))
+
+    assert "bench 'plug': broken_plug.py, line 2: ZeroDivisionError" in said

@@ -17,3 +17,16 @@ def test_a_file_that_has_changed_since_its_results_is_pointed_out(cold_lab):
             "params.cases: was 8, now 4; the contents of echo.py).\n"
         )
     assert lab.fleet("table", "cell").stderr == ""
+
+
+def test_a_data_file_that_has_changed_is_pointed_out(cold_lab):
+    Path("p.csv").write_text("prompt\nHello")
+    store_cell(cold_lab.cell(bench="prompts", file="p.csv"), "results")
+    assert cold_lab.fleet("table", "cell.toml").stderr == ""
+
+    Path("p.csv").write_text("prompt\nGoodbye")
+
+    ran = cold_lab.fleet("table", "cell.toml")
+    assert "(the contents of p.csv)" in ran.stderr
+    assert "file p.csv (" in ran.stdout
+    assert "no reply is judged right or wrong" in " ".join(ran.stdout.split())

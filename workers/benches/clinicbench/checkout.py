@@ -112,7 +112,10 @@ class Checkout:
             exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
         agent = getattr(module, member[1:], None)
         if not isinstance(getattr(agent, "name", None), str) or not hasattr(agent, "turn"):
-            raise ValueError(f"{file} has no class {member[1:]!r} with a `name` and a `turn`.")
+            raise ValueError(
+                f"{file} has no class {member[1:]!r} with a `name` and a `turn`. "
+                "Add them, or correct `agent`."
+            )
         return agent
 
 
