@@ -132,7 +132,10 @@ class StoredCell:
         return shards.commit(self.folder / "shards", shard)
 
     def scan(self) -> shards.Scan:
-        return shards.scan(self.folder / "shards", self.manifest().stamp)
+        return shards.scan(self.shard_files(), self.manifest().stamp)
+
+    def shard_files(self) -> list[Path]:
+        return shards.listed(self.folder / "shards")
 
     def has_shards(self) -> bool:
         return any(self.folder.glob("shards/*.parquet"))

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 
 from fleet.store import shards
 from fleet.store.cell import StoredCell
-from workers.parquet import parquet
-from workers.shard import SCHEMA
+from fleet.store.shards import FILES_AT_ONCE
+from workers.shard import SCHEMA, FactTypes, add_fact_types
 
 FOLDER = "digest"
 _SOURCES = b"fleet.sources"
@@ -27,31 +27,45 @@ BATCH_ROWS = 8192
 def write(cell: StoredCell, columns: Sequence[str]) -> None:
     """Bring the digest up to date. A cell with a damaged shard, or on a full disk, gets none."""
     stamp, folder = cell.manifest().stamp, cell.folder / FOLDER
-    if _read(cell, stamp, columns):
+    if _read(cell, stamp, columns) or not (content := _encode(cell.shard_files(), stamp, columns)):
         return
-    scan = shards.scan(cell.folder / "shards", stamp, columns)
-    if scan.damaged or not scan.whole:
-        return
-    sources = {
-        "stamp": stamp,
-        "lengths": {path.name: n for path, n in zip(scan.whole, scan.lengths, strict=True)},
-        "fact_types": {name: sorted(types) for name, types in scan.fact_types.items()},
-    }
-    table = pa.concat_tables(scan.tables).replace_schema_metadata({_SOURCES: json.dumps(sources)})
     with suppress(OSError):
         folder.mkdir(exist_ok=True)
-        current = shards.commit(folder, parquet(table, row_group_size=BATCH_ROWS))
+        current = shards.commit(folder, content)
         for earlier in set(folder.iterdir()) - {current}:
             earlier.unlink()
 
 
 def scan(cell: StoredCell, stamp: str, columns: Sequence[str]) -> shards.Scan:
     """As `shards.scan`, through the digest if it is current and has these columns."""
-    return _read(cell, stamp, columns) or shards.scan(cell.folder / "shards", stamp, columns)
+    return _read(cell, stamp, columns) or shards.scan(cell.shard_files(), stamp, columns)
+
+
+def _encode(files: list[Path], stamp: str, columns: Sequence[str]) -> bytes | None:
+    """A few shards at a time, as the runner may still be holding its share of the head's memory."""
+    lengths: dict[str, int] = {}
+    fact_types: FactTypes = {}
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(sink, _schema(columns), compression="zstd") as writer:
+        for first in range(0, len(files), FILES_AT_ONCE):
+            part = shards.scan(files[first : first + FILES_AT_ONCE], stamp, columns)
+            if part.damaged:
+                return None
+            writer.write_table(pa.concat_tables(part.tables), BATCH_ROWS)
+            lengths |= {path.name: n for path, n in zip(part.whole, part.lengths, strict=True)}
+            add_fact_types(fact_types, part.fact_types)
+        listed = {name: sorted(types) for name, types in fact_types.items()}
+        sources = {"stamp": stamp, "lengths": lengths, "fact_types": listed}
+        writer.add_key_value_metadata({_SOURCES.decode(): json.dumps(sources)})
+    return sink.getvalue().to_pybytes() if files else None
+
+
+def _schema(columns: Sequence[str]) -> pa.Schema:
+    return pa.schema([SCHEMA.field(name) for name in columns])
 
 
 def _read(cell: StoredCell, stamp: str, columns: Sequence[str]) -> shards.Scan | None:
-    files = shards.listed(cell.folder / "shards")
+    files = cell.shard_files()
     for path in shards.listed(cell.folder / FOLDER):
         with suppress(OSError, ValueError, KeyError):
             return _believed(path, files, stamp, columns)
@@ -64,11 +78,12 @@ def _believed(path: Path, files: list[Path], stamp: str, columns: Sequence[str])
     lengths = sources["lengths"]
     if sources["stamp"] != stamp or list(lengths) != [file.name for file in files]:
         raise ValueError("it is of other shards")
-    schema = pa.schema([SCHEMA.field(name) for name in columns])
     if not set(columns) <= set(digest.schema_arrow.names):
         raise ValueError("it lacks a column")
     for file in files:
         shards.checked_content(file)
     table = pa.Table.from_batches(digest.iter_batches(BATCH_ROWS, columns=list(columns)))
     fact_types = {name: set(types) for name, types in sources["fact_types"].items()}
-    return shards.Scan(files, {}, fact_types, [table.cast(schema)], list(lengths.values()))
+    return shards.Scan(
+        files, {}, fact_types, [table.cast(_schema(columns))], list(lengths.values())
+    )

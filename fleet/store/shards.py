@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
@@ -56,7 +56,7 @@ def commit(folder: Path, content: bytes) -> Path:
     return path
 
 
-def scan(folder: Path, stamp: str, columns: Sequence[str] = ()) -> Scan:
+def scan(files: Iterable[Path], stamp: str, columns: Sequence[str] = ()) -> Scan:
     """Check every file against its hash and the cell's stamp.
 
     Opening a shard costs more than reading it, so `columns` are read while it is open.
@@ -64,7 +64,7 @@ def scan(folder: Path, stamp: str, columns: Sequence[str] = ()) -> Scan:
     found = Scan()
     kept = pa.schema([SCHEMA.field(name) for name in columns])
     places: dict[int, list[int]] = {}
-    for path in listed(folder):
+    for path in files:
         try:
             file, fact_types = _open(path, stamp)
             if columns:

@@ -2,7 +2,7 @@ import pytest
 
 import fleet
 from fleet.analysis.views import digest_for_tables
-from fleet.store import shards
+from fleet.store import digest, shards
 from tests.support.stored import store_cell
 
 
@@ -17,6 +17,7 @@ def digests(cell):
 
 def test_a_digest_gives_the_same_table_without_opening_a_shard(cell, monkeypatch):
     before = fleet.table(cell, by=["level"])
+    monkeypatch.setattr(digest, "FILES_AT_ONCE", 3)
     digest_for_tables(cell)
     monkeypatch.setattr(shards, "scan", lambda *_: pytest.fail("the digest was not used"))
     assert fleet.table(cell, by=["level"]) == before
