@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -50,6 +51,8 @@ class RunSettings(Settings):
     """A conversation that asks the model more often is rejected."""
     max_idle: Annotated[float, Field(gt=0)] = DEFAULT_MAX_IDLE
     """A conversation that neither asks the model nor ends for this many seconds is rejected."""
+    gather: Annotated[float, Field(ge=0)] = 10
+    """Seconds that the first venue to pass its check waits for the others before it begins."""
     patience: Annotated[float, Field(ge=0)] = 600
     """Seconds to wait when every venue is down."""
     require_parity: bool = False
@@ -91,6 +94,11 @@ class CellFile:
 
     def file_of(self, key: Key) -> Path:
         return _file_of(key, self.origins, self.path)
+
+    def path_at(self, key: Key, written: object) -> Path:
+        """The path that was written at this key, as seen from the file that set it."""
+        expanded = os.path.expanduser(str(written))  # noqa: PTH111 - Path's raises at an unknown ~user
+        return self.file_of(key).parent / expanded
 
     def refuse(self, key: Key, why: str) -> Refused:
         return Refused(f"{self.file_of(key)}: {dotted(key)} {why}".strip())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import os
 from copy import deepcopy
 from pathlib import Path, PurePath
 from typing import Any, get_args
@@ -31,8 +30,7 @@ def path_params(kind: type[Bench], cell: CellFile) -> dict[str, Path]:
             why = "nests paths, whose contents fleet cannot track. Make it one file or folder."
             raise cell.refuse(("params", key), why)
         if isinstance(given, str | Path):
-            expanded = os.path.expanduser(given)  # noqa: PTH111 - Path's raises at an unknown ~user
-            path = cell.file_of(("params", key)).parent / expanded
+            path = cell.path_at(("params", key), given)
             if not split_member(path)[0].exists():
                 why = f"names {path}, which does not exist. Write it as seen from this file."
                 raise cell.refuse(("params", key), why)

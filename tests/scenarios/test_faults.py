@@ -9,8 +9,8 @@ import pytest
 
 from fleet.run.home import state_folder
 from fleet.store.progress import read_progress
-from tests.support.lab import played_by, wait_for
-from tests.support.server import error
+from tests.support.lab import played_by, until_said, wait_for
+from tests.support.server import after, error, is_check
 
 PASSING = ["429", "429-date", "500", "529", "502-html", "200-html", "200-error", "no-choices"]
 PASSING += ["drop", "cut", "hang", "pool-full"]
@@ -58,13 +58,13 @@ def test_a_failed_conversation_is_played_again_on_resume(lab):
 
 
 def test_a_server_that_stops_and_comes_back_costs_no_conversation(lab):
-    server = lab.serve(latency=0.05)
+    server = lab.serve(hold=after(30))
     process = lab.spawn("submit", lab.cell(cases=200, calls=2))
-    wait_for(lambda: server.completions > 30)
+    wait_for(lambda: server.completions >= 30)
 
     server.stop()
     wait_for(lambda: is_down(lab))
-    server.latency = 0
+    server.hold = None
     server.start()
 
     assert "a is back" in process.communicate()[1]
@@ -73,9 +73,9 @@ def test_a_server_that_stops_and_comes_back_costs_no_conversation(lab):
 
 
 def test_a_server_that_comes_back_changed_stays_out(lab):
-    server = lab.serve(latency=0.05)
-    process = lab.spawn("submit", lab.cell(cases=2000))
-    wait_for(lambda: server.completions > 10)
+    server = lab.serve(hold=after(10))
+    process = lab.spawn("submit", lab.cell())
+    wait_for(lambda: server.completions >= 10)
 
     server.stop()
     wait_for(lambda: is_down(lab))
@@ -90,7 +90,7 @@ def test_a_server_that_comes_back_changed_stays_out(lab):
 def test_a_venue_that_fails_mid_run_leaves_its_work_to_the_others(lab, fault):
     failing = lab.serve("a", venue={"timeout": 1})
     failing.answer = lambda _: setattr(failing, "fault", fault if failing.completions > 5 else None)
-    lab.serve("b", latency=0.05)
+    lab.serve("b", hold=lambda _: not failing.fault)
 
     table = lab.table("submit", lab.cell(cases=80))
 
@@ -117,13 +117,14 @@ def test_a_key_is_found_nowhere_even_when_servers_echo_it(lab, monkeypatch):
     key = f"planted-{secrets.token_hex(12)}"
     monkeypatch.setenv("PLANTED", key)
     venue = {"api_key_env": "PLANTED"}
-    lab.serve("a", key=key, venue=venue, latency=0.05, answer=lambda _: f"your key is {key}")
+    a = lab.serve("a", key=key, venue=venue, hold=after(40), answer=lambda _: f"your key is {key}")
     lab.serve("b", key="another", venue=venue)
 
     process = lab.spawn("submit", lab.cell(cases=200, run={"shard_size": 8}))
     runner = psutil.Process(lab.progress().runner_pid)
     commands = [each.info["cmdline"] for each in psutil.process_iter(["cmdline"])]
     rays_logs = {Path(f.path).parent for f in runner.open_files() if "/logs/" in f.path}
+    a.hold = None
     output = process.communicate()
 
     assert process.returncode == 0
@@ -137,15 +138,17 @@ def test_a_key_is_found_nowhere_even_when_servers_echo_it(lab, monkeypatch):
 
 def test_a_venue_that_rejects_everything_is_left_out(lab):
     def picky(body):
-        is_check = not body["messages"][-1]["content"][0].isdigit()
-        return None if is_check else error(400, "invalid_request_error", "I will not")
+        return None if is_check(body) else error(400, "invalid_request_error", "I will not")
 
     lab.serve("a", answer=picky)
-    lab.serve("b", cap=16, latency=0.05)
+    b = lab.serve("b", cap=16, hold=after(1))
 
-    result = lab.fleet("submit", lab.cell(cases=400, run={"shard_size": 8}))
+    process = lab.spawn("submit", lab.cell(cases=400, run={"shard_size": 8}))
+    until_said(process, "a is out: it rejects all that it is asked")
+    b.hold = None
+    process.communicate()
 
-    assert "a is out: it rejects all that it is asked" in result.stderr
+    assert process.returncode == 0
     assert lab.table("table")["rejected"] < 100
 
 

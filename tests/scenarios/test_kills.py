@@ -7,6 +7,7 @@ import pytest
 
 from fleet.store import locks
 from tests.support.lab import wait_for
+from tests.support.server import after
 
 
 def committed(lab):
@@ -20,12 +21,14 @@ def asked(server):
 @pytest.mark.slow
 def test_after_two_sigkills_every_case_is_there_once(cold_lab):
     lab = cold_lab
-    server = lab.serve(cap=4, latency=0.05)
+    server = lab.serve(cap=4, latency=0.005)
     settings = {"cases": 400, "calls": 2, "run": {"shard_size": 8}}
     kept = set()
     for command in (["submit", lab.cell(**settings)], ["resume"]):
+        server.hold = after(server.completions + 100)
         process = lab.spawn(*command)
         runner = lab.progress(committed=len(kept) + 1).runner_pid
+        wait_for(lambda: server.in_flight == 4)
         process.kill()
         os.kill(runner, signal.SIGKILL)
         wait_for(lambda: not locks.is_held(lab.results.cell("cell").lock_path("writer")))
@@ -34,7 +37,7 @@ def test_after_two_sigkills_every_case_is_there_once(cold_lab):
         assert 0 < len(kept) < 400
         server.seen.clear()
 
-    server.latency = 0.005
+    server.hold = None
     table = lab.json("submit", "cell.toml", lab.cell("unbroken", **settings))
 
     assert {server.seen[f"{n}.0"] for n in kept} == {1}, "only the unbroken run asked for these"
@@ -63,16 +66,16 @@ def test_an_interrupt_commits_what_is_finished_and_says_how_to_resume(lab, numbe
 
 
 def test_a_killed_command_ends_its_cell_and_leaves_it_to_resume(lab):
-    server = lab.serve(latency=0.1)
-    process = lab.spawn("submit", lab.cell(cases=400))
-    wait_for(lambda: server.completions > 10)
+    server = lab.serve(hold=after(10))
+    process = lab.spawn("submit", lab.cell())
+    wait_for(lambda: server.completions >= 10)
 
     process.kill()
     wait_for(lambda: not locks.is_held(lab.results.cell("cell").lock_path("writer")))
 
     assert lab.table("status")["state"] == "interrupted"
-    server.latency = 0
-    assert lab.table("resume")["scored"] == 400
+    server.hold = None
+    assert lab.table("resume")["scored"] == 40
 
 
 @pytest.mark.slow

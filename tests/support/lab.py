@@ -19,6 +19,8 @@ from fleet.store.results import Results
 from tests.support.server import ModelServer
 
 PROJECT = Path(__file__).parents[2]
+WAIT_FOR_EVERY_VENUE = {"gather": 120}
+"""On a busy machine, a new actor can be ready long after one that an earlier test left."""
 
 
 class Lab(ExitStack):
@@ -50,8 +52,9 @@ class Lab(ExitStack):
         """Write a cell's file and return its name. `params` default to those of echo.py."""
         model = {"name": "test-model", "seed": 1} | (model or {})
         model = {key: value for key, value in model.items() if value is not None}
+        run = WAIT_FOR_EVERY_VENUE | (run or {})
         settings = {"bench": bench, "trials": trials, "params": params, "model": model}
-        (self.folder / f"{name}.toml").write_text(toml(settings | {"run": run or {}}))
+        (self.folder / f"{name}.toml").write_text(toml(settings | {"run": run}))
         return f"{name}.toml"
 
     def fleet(self, *arguments, expect=0):
@@ -95,6 +98,15 @@ class Lab(ExitStack):
 
 def played_by(table):
     return {name: venue["conversations"] for name, venue in table["venues"].items()}
+
+
+def until_said(process, words):
+    """Read a spawned command's stderr as far as the line with these words, and return all that."""
+    said = ""
+    while words not in said:
+        said += (line := process.stderr.readline())
+        assert line, said
+    return said
 
 
 def wait_for(condition, seconds=120):

@@ -20,6 +20,9 @@ from email.utils import formatdate
 
 from aiohttp import web
 
+from workers.client.kinds import PROBE
+
+LONGEST_HOLD = 120
 MARKER = re.compile(r"\[\[([a-z0-9-]+)(?:\*(\d+))?\]\]")
 DECIDING = ("tools", "seed", "temperature", "top_p", "top_k", "min_p")
 BOOKS = ("requests", "completions", "refused", "peak", "in_flight", "input_tokens", "output_tokens")
@@ -52,6 +55,8 @@ class ModelServer:
 
     `answer(body)` may return the reply's text, an OpenAI assistant message, a whole
     `aiohttp.web.Response`, or None for the usual reply. `fault` applies one to every completion.
+    While `hold(server)` is true, only a venue's check is answered. So a test can wait for what it
+    must see, where a latency would race the machine.
     """
 
     def __init__(
@@ -71,13 +76,14 @@ class ModelServer:
         context=262_144,
         answer=None,
         fault=None,
+        hold=None,
         keepalive=75,
     ):
         self.latency, self.model, self.key, self.host, self.port = latency, model, key, host, port
         self.drift, self.unsteady, self.thinking = drift, unsteady, thinking
         self.version, self.root, self.context = version, root, context
         self.refuse_over, self.answer, self.fault = refuse_over, answer, fault
-        self.keepalive = keepalive
+        self.hold, self.keepalive = hold, keepalive
         self.routes = {}
         """Replaces a GET route: a path, and a function that returns its response."""
         self.requests = self.completions = self.refused = self.peak = self.in_flight = 0
@@ -179,6 +185,7 @@ class ModelServer:
         began = time.time()
         self.first = self.first or began
         try:
+            await self._held(body)
             if self.latency:
                 await asyncio.sleep(self.latency)
             return await self._complete(http, body)
@@ -186,6 +193,13 @@ class ModelServer:
             self.in_flight -= 1
             self.last = time.time()
             self.busy += self.last - began
+
+    async def _held(self, body):
+        deadline = time.monotonic() + LONGEST_HOLD
+        while (hold := self.hold) and not is_check(body) and hold(self):
+            if time.monotonic() > deadline:
+                self.hold = None  # so that the test fails on what it asserts
+            await asyncio.sleep(0.01)
 
     async def _complete(self, http, body):
         lines = [("system", flatten(body["system"]))] if body.get("system") else []
@@ -266,6 +280,18 @@ class ModelServer:
             "stop_reason": "tool_use" if message.get("tool_calls") else "end_turn",
             "usage": {"input_tokens": asked, "output_tokens": answered},
         }
+
+
+def until_peak(requests):
+    return lambda server: server.peak < requests
+
+
+def after(completions):
+    return lambda server: server.completions >= completions
+
+
+def is_check(body):
+    return flatten(body["messages"][-1].get("content")) == PROBE.messages[-1]["content"]
 
 
 def error(status, kind, message, retry_after=None):

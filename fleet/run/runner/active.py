@@ -58,6 +58,7 @@ class ActiveJob:
             self.work.unit_starts(),
             shard_size=run.shard_size,
             rank=self.job.rank,
+            gather=run.gather,
             patience=run.patience,
             needs_venue_now=self.job.needs_venue_now,
         )
@@ -171,6 +172,8 @@ class ActiveJob:
             ending = "changed" if self._changed else "unreachable"
         else:
             ending = "stranded"
+        if ending == "done" and self._identities:
+            self._name_latecomers()
         self._log.info("ended", ending=ending, why=why or None, done=self.work.committed)
         return Ended(self.job.key, ending, why, troubles)
 
@@ -182,6 +185,15 @@ class ActiveJob:
     ) -> None:
         (self._log.info if kind == "info" else self._log.warning)(text)
         self._send(Notice(self.job.key, text, kind, venue))
+
+    def _name_latecomers(self) -> None:
+        for seat in self.seats.values():
+            if seat.state == "checking":
+                self.say(
+                    f"{seat.name} took no part, as the others finished before its check did. "
+                    "Try it with `fleet check`, or wait longer for it with `gather` in [run].",
+                    "warning",
+                )
 
     def _keep(self, venue: str, record: VenueRecord) -> None:
         if self._records.get(venue) != record:

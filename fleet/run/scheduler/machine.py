@@ -28,8 +28,6 @@ from fleet.run.scheduler.messages import (
     Tick,
 )
 
-GATHER_SECONDS = 10.0
-"""How long a job's first venue waits for the others, so that a small job is shared too."""
 LONGEST_PROBE_PAUSE = 8.0
 MOST_PARTS_OF_A_SHARE = 8
 
@@ -203,7 +201,7 @@ class Scheduler:
             self._out.append(Finish(job.spec.job, outcome))
             self._feed_idle()
         elif not job.started and job.first_ready_at is not None:
-            job.started = not job.tally["new"] or self._now >= job.first_ready_at + GATHER_SECONDS
+            job.started = not job.tally["new"] or self._now >= job.first_ready_at + job.spec.gather
             if job.started:
                 self._feed_idle()
 

@@ -36,6 +36,8 @@ class JobAdded:
     shard_size: int = 96
     rank: float = 0.0
     """Lower goes first."""
+    gather: float = 10.0
+    """How long the first venue waits for the others, so that a small job is shared too."""
     patience: float = 600.0
     needs_venue_now: bool = False
     """Give up at once if no venue passes its first check."""

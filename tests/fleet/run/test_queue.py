@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from fleet.run import queue
-from tests.support.lab import wait_for
+from tests.support.lab import until_said, wait_for
+from tests.support.server import after
 from tests.support.stored import store_cell
 
 
@@ -18,16 +19,18 @@ def state(lab, cell, *options):
 @pytest.mark.slow
 def test_three_submits_share_one_cap_and_outlive_their_runner(cold_lab):
     lab = cold_lab
-    server = lab.serve(cap=5, latency=0.05)
+    server = lab.serve(cap=5, latency=0.05, hold=after(40))
     names = ["one", "two", "three"]
     processes = [
         lab.spawn("--results", name, "submit", lab.cell(name, cases=200, run={"shard_size": 10}))
         for name in names
     ]
-    wait_for(lambda: server.completions > 40 and len(lab.json("status")) == 3)
+    wait_for(lambda: server.completions >= 40 and server.in_flight == 5)
+    wait_for(lambda: len(lab.json("status")) == 3)
     (runner,) = {cell["progress"]["runner_pid"] for cell in lab.json("status") if cell["progress"]}
 
     os.kill(runner, signal.SIGKILL)
+    server.hold = None
 
     said = [process.communicate()[1] for process in processes]
     assert [process.returncode for process in processes] == [0, 0, 0], said
@@ -57,13 +60,15 @@ def test_detached_cells_go_in_order_and_can_be_watched_and_cancelled_from_anywhe
 
 
 def test_a_second_submit_of_a_running_cell_follows_it(lab):
-    server = lab.serve(latency=0.1)
-    lab.fleet("submit", lab.cell(cases=160), "--detach")
+    server = lab.serve(hold=after(10))
+    lab.fleet("submit", lab.cell(), "--detach")
 
-    said = lab.fleet("submit", "cell.toml").stderr
+    second = lab.spawn("submit", "cell.toml")
+    until_said(second, "following")
+    server.hold = None
 
-    assert "following" in said
-    assert {server.seen[f"{n}.0"] for n in range(160)} == {1}
+    assert "40 scored" in second.communicate()[0]
+    assert {server.seen[f"{n}.0"] for n in range(40)} == {1}
 
 
 def test_resume_everywhere_finds_cells_in_other_folders(lab):

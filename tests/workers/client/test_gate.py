@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.support.server import until_peak
 from workers.client import gate as gate_module
 from workers.client.gate import Gate
 
@@ -99,7 +100,7 @@ async def test_a_lull_comes_only_when_nobody_waits():
 
 
 async def test_clients_of_one_server_share_its_cap(server, connect):
-    server.latency, gate = 0.2, Gate(5)
+    server.latency, server.hold, gate = 0.2, until_peak(5), Gate(5)
     await asyncio.gather(*(connect(gate=gate).ask_all(map(str, range(6))) for _ in range(2)))
     assert (server.peak, server.completions) == (5, 12)
 

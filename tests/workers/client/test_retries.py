@@ -4,7 +4,7 @@ import resource
 import pytest
 from aiohttp import web
 
-from tests.support.server import ModelServer, error
+from tests.support.server import ModelServer, after, error
 from workers import limits
 from workers.client.gate import Gate
 from workers.faults import Failed, Rejected, VenueDown, VenueOut
@@ -109,14 +109,14 @@ async def test_an_outage_of_any_length_never_fails_a_conversation(server, connec
 
 
 async def test_a_restarted_server_must_be_checked_again(server, connect, until):
-    server.latency = 30
+    server.hold = after(0)
     client = connect()
     asked = asyncio.create_task(client.ask("hello"))
     await until(lambda: server.in_flight)
     server.stop()
     with pytest.raises(VenueDown, match=r"refused at http://127\.0\.0\.1:\d+/v1/chat/completions"):
         await asked
-    server.latency, server.version = 0, "2.0"
+    server.hold, server.version = None, "2.0"
     server.start()
     with pytest.raises(VenueDown):
         await client.ask("hello")

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from tests.support.server import after
 from workers.client import reuse
 from workers.faults import Rejected
 
@@ -97,10 +98,11 @@ async def test_requests_in_flight_share_one_and_own_their_replies(server, proven
 @pytest.mark.parametrize("cancelled", [0, 1], ids=["the sender", "a sharer"])
 async def test_cancelling_one_sharer_leaves_the_others(server, proven, until, cancelled):
     client = await proven()
-    server.latency = 0.3
+    server.hold = after(0)
     tasks = [asyncio.create_task(client.ask("new")) for _ in range(4)]
     await until(lambda: server.in_flight)
     tasks.pop(cancelled).cancel()
+    server.hold = None
     assert len({result.reply.text for result in await asyncio.gather(*tasks)}) == 1
     assert server.seen["new"] <= 2
 

@@ -3,16 +3,18 @@
 import pytest
 
 from fleet.analysis.timings import stored_speed
+from tests.support.server import until_peak
 
 
 def test_each_cap_is_played_afresh_and_alone_even_above_the_venues_own(lab):
-    peaks = {}
+    caps, peaks = [2, 8, 2, 8], [0] * 4
 
-    def watch(body):
-        play = sum(server.seen[f"{n}.0"] for n in range(32)) - 1
-        peaks[play // 32] = max(peaks.get(play // 32, 0), server.in_flight)
+    def until_full(server):
+        play = sum(server.seen[f"{n}.0"] for n in range(32)) // 32
+        peaks[play] = max(peaks[play], server.in_flight)
+        return peaks[play] < caps[play]
 
-    server = lab.serve("a", cap=4, latency=0.1, answer=watch)
+    server = lab.serve("a", cap=4, latency=0.1, hold=until_full)
     lab.venue("twin", url=server.url)
     cell = lab.cell(cases=32)
 
@@ -21,12 +23,13 @@ def test_each_cap_is_played_afresh_and_alone_even_above_the_venues_own(lab):
     assert [(row["venue"], row["cap"], row["conversations"]) for row in rows] == [
         (venue, cap, 32) for venue in ("a", "twin") for cap in (2, 8)
     ]
-    assert [peaks[play] for play in range(4)] == [2, 8, 2, 8]
+    assert peaks == caps
     for row in rows:
         assert row["seconds"] >= 32 * 0.1 / row["cap"]
         assert row["per_minute"] == pytest.approx(32 * 60 / row["seconds"])
         assert row["notes"] == []
 
+    server.hold = None
     server.seen.clear()
     assert len(lab.json("speed", cell, "--caps", "8", "--size", 16)) == 2
     assert server.seen.total() == 2 * (16 + 1)
@@ -35,7 +38,7 @@ def test_each_cap_is_played_afresh_and_alone_even_above_the_venues_own(lab):
 
 
 def test_slices_play_while_their_cell_runs_and_a_shared_server_is_noted(lab):
-    server = lab.serve(latency=0.1)
+    server = lab.serve(latency=0.1, hold=until_peak(4))
     cell = lab.cell(cases=5000, run={"shard_size": 16})
     run = lab.spawn("submit", cell)
     lab.progress()

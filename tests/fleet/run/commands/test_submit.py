@@ -5,12 +5,16 @@ import os
 import pytest
 
 import fleet
-from tests.support.lab import played_by
+from tests.support.lab import played_by, until_said
+from tests.support.server import until_peak
 
 
 def test_each_cap_is_filled_and_never_passed_and_the_books_agree(lab):
     caps = {"a": 2, "b": 4, "c": 8}
-    servers = {name: lab.serve(name, cap=cap, latency=0.1) for name, cap in caps.items()}
+    servers = {
+        name: lab.serve(name, cap=cap, latency=0.1, hold=until_peak(cap))
+        for name, cap in caps.items()
+    }
 
     table = lab.table("submit", lab.cell(cases=160, calls=2, run={"shard_size": 12}))
 
@@ -24,7 +28,7 @@ def test_each_cap_is_filled_and_never_passed_and_the_books_agree(lab):
 
 
 def test_two_venues_on_one_server_share_its_lowest_cap(lab):
-    server = lab.serve("a", cap=3, latency=0.05)
+    server = lab.serve("a", cap=3, latency=0.05, hold=until_peak(3))
     lab.venue("b", url=server.url.replace("127.0.0.1", "localhost") + "/", concurrency=9)
 
     assert lab.table("submit", lab.cell(cases=60))["scored"] == 60
@@ -87,6 +91,17 @@ def test_a_missing_venue_is_named_and_the_rest_carry_on(lab):
     assert "b is down" in result.stderr
     assert "c is down: its node 'spark-c' is not in the cluster" in result.stderr
     assert played_by(lab.table("table")) == {"a": 40}
+
+
+def test_a_venue_whose_check_outlasts_the_cell_is_named(lab):
+    lab.serve("a")
+    lab.serve("late", fault="hang")
+
+    result = lab.fleet("submit", lab.cell(run={"gather": 0}))
+
+    assert result.stderr.count("took no part") == result.stderr.count("late took no part") == 1
+    assert played_by(lab.table("table")) == {"a": 40}
+    assert "took no part" not in lab.fleet("submit", "cell.toml").stderr
 
 
 def test_a_first_submit_with_no_venue_is_refused_and_leaves_nothing(lab):
@@ -198,7 +213,7 @@ def test_a_slip_in_a_measure_is_told_as_soon_as_a_shard_shows_it(lab):
 
     process = lab.spawn("submit", lab.cell(cases=5000, run={"shard_size": 4}))
 
-    assert "levle" in next(line for line in process.stderr if "high has no rate" in line)
+    assert "levle" in until_said(process, "high has no rate").splitlines()[-1]
     assert process.poll() is None
     process.terminate()
     process.communicate()

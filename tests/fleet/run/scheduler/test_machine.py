@@ -160,10 +160,12 @@ def test_shards_hold_whole_units_where_they_fit_and_shrink_near_the_end():
     assert sizes == [80] * 11 + [40, 40, 20, 10, 5, 3, 1, 1]
 
 
-def test_the_first_venue_waits_for_the_others_but_not_for_ever():
-    scheduler = Scheduler()
-    assert not starts(tell(scheduler, job(venues=places(a=4, b=4, c=4)), ready("a"), ready("b")))
-    assert [start.seat.venue for start in tell(scheduler, m.Tick(10))] == ["a", "b"]
+@pytest.mark.parametrize("seconds", [10, 90])
+def test_the_first_venue_waits_for_the_others_but_not_for_ever(seconds):
+    scheduler, added = Scheduler(), job(venues=places(a=4, b=4, c=4), gather=seconds)
+    assert not starts(tell(scheduler, added, ready("a"), ready("b"), m.Tick(seconds - 1)))
+    assert [start.seat.venue for start in tell(scheduler, m.Tick(seconds))] == ["a", "b"]
+    assert [start.seat.venue for start in tell(scheduler, ready("c"))] == ["c"]
 
 
 def test_cells_go_in_order_and_a_later_one_takes_what_earlier_ones_cannot_use():
