@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import ValidationError
 
+from fleet.config.files import dotted
 from fleet.errors import Refused
 from fleet.store import ledger, locks, shards
 from fleet.store.atomic import PARTIAL, sync_folder, write_atomically
@@ -79,11 +80,7 @@ class StoredCell:
                 )
             return Manifest.model_validate(stored)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-            raise Refused(
-                f"{path} cannot be read ({why}). Restore it, or submit the cell's file with "
-                "--fresh to start again."
-            ) from None
+            raise Refused(f"{path} {_why_unreadable(error)}") from None
 
     @contextmanager
     def editing(self) -> Iterator[Manifest]:
@@ -188,3 +185,14 @@ class StoredCell:
 
 def _damaged(path: Path) -> Refused:
     return Refused(f"{path} is missing or damaged. Submit the cell's file again to restore it.")
+
+
+def _why_unreadable(error: Exception) -> str:
+    why = str(error)
+    if isinstance(error, ValidationError):
+        problem = error.errors()[0]
+        key = dotted(problem["loc"])
+        if problem["type"] == "extra_forbidden":  # a new option does not raise the format
+            return f"has the setting {key}, which this fleet does not know. Upgrade fleet."
+        why = f"{key}: {problem['msg']}"
+    return f"cannot be read ({why}). Restore it, or submit the cell's file with --fresh."

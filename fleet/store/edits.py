@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fleet.config.cell import CellFile, load_cell
 from fleet.errors import Refused
-from fleet.store.manifest import Manifest, changes
+from fleet.store.manifest import BenchRecord, Manifest, changes
 from fleet.store.results import PathLike, Results
 from workers.members import split_member
 
@@ -40,10 +40,19 @@ def _settings(cell: CellFile, stored: Manifest) -> Iterator[str]:
 
 
 def _files(cell: CellFile, stored: Manifest) -> Iterator[str]:
-    given = cell.settings.params
-    named = {("params", key): given.get(key) for key in stored.bench.paths}
-    for key, name in [(("bench",), cell.settings.bench), *named.items()]:
-        path = split_member(cell.file_of(key).parent / str(name))[0]
-        with suppress(OSError, ValueError):  # a registered bench, a folder, or a file now gone
-            if hashlib.sha256(path.read_bytes()).hexdigest() not in stored.bench.files.values():
+    played = set(stored.bench.files.values())
+    for path in _named_files(cell, stored.bench):
+        with suppress(OSError, ValueError):  # a registered bench, or a file now gone
+            if hashlib.sha256(path.read_bytes()).hexdigest() not in played:
                 yield f"the contents of {path.name}"
+
+
+def _named_files(cell: CellFile, bench: BenchRecord) -> Iterator[Path]:
+    """The bench's own file, and each that a param led to and that can change an answer."""
+    yield split_member(cell.path_at(("bench",), cell.settings.bench))[0]
+    for key, place in bench.paths.items():
+        if written := cell.settings.params.get(key):
+            now = split_member(cell.path_at(("params", key), written))[0]
+            then = split_member(Path(place))[0]
+            files = map(Path, bench.instrument | bench.agent)
+            yield from (now / file.relative_to(then) for file in files if file.is_relative_to(then))

@@ -42,9 +42,10 @@ def test_stored_results_open_and_resume(lab, release):
     assert lab.table("submit", "kept.toml")["id"] == then["id"], "its file is still the same cell"
 
 
-def test_a_newer_format_is_refused_with_advice(cold_lab):
+@pytest.mark.parametrize("newer", [{"format": FORMAT + 1}, {"run": {"not_yet_an_option": 1}}])
+def test_results_from_a_newer_fleet_are_refused_with_advice(cold_lab, newer):
     shutil.copytree(RELEASES[-1], cold_lab.folder, dirs_exist_ok=True)
     path = Path("results/kept/manifest.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": FORMAT + 1}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | newer))
 
     assert "Upgrade fleet" in cold_lab.fleet("table", expect=2).stderr

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from tests.support.checkouts import make_checkout, write_cell
 from tests.support.stored import store_cell
 
 
@@ -30,3 +31,15 @@ def test_a_data_file_that_has_changed_is_pointed_out(cold_lab):
     assert "(the contents of p.csv)" in ran.stderr
     assert "file p.csv (" in ran.stdout
     assert "no reply is judged right or wrong" in " ".join(ran.stdout.split())
+
+
+def test_a_change_inside_a_folder_is_pointed_out_if_it_can_change_an_answer(cold_lab, monkeypatch):
+    monkeypatch.setenv("HOME", str(cold_lab.folder))
+    checkout = make_checkout(cold_lab.folder / "checkout")
+    store_cell(write_cell(Path("toy.toml"), checkout="~/checkout"), "results", limit=2)
+    (checkout / "notes.txt").write_text("no part of any run")
+    assert cold_lab.fleet("table", "toy.toml").stderr == ""
+
+    (checkout / "clinicbench/session.py").write_text("# rewritten")
+
+    assert "(the contents of session.py)" in cold_lab.fleet("table", "toy.toml").stderr
