@@ -39,10 +39,13 @@ def did_you_mean(name: str, valid: Iterable[str], ending: str = "") -> str:
     return f"Did you mean {by_lower[nearest[0]] + ending!r}?" if nearest else ""
 
 
+def choices(valid: Collection[str]) -> str:
+    return f"The choices are {', '.join(sorted(valid))}." if valid else ""
+
+
 def suggest(name: str, valid: Collection[str]) -> str:
     """The nearest valid name, or else all of them. Empty if there are none."""
-    choices = f"The choices are {', '.join(sorted(valid))}." if valid else ""
-    return did_you_mean(name, valid) or choices
+    return did_you_mean(name, valid) or choices(valid)
 
 
 def explain_os_error(error: OSError) -> str:

@@ -8,7 +8,7 @@ from dataclasses import fields
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+from pyarrow.parquet import ParquetReader
 
 from workers.bench import Reply, ToolCall
 from workers.columns import ColumnType, column_type
@@ -107,9 +107,9 @@ def add_fact_types(known: FactTypes, more: FactTypes) -> None:
         known.setdefault(name, set()).update(types)
 
 
-def fact_types_in(content: bytes) -> FactTypes:
-    metadata = pq.read_metadata(pa.BufferReader(content)).metadata or {}
-    return {name: set(types) for name, types in json.loads(metadata[FACTS_KEY]).items()}
+def fact_types_in(file: ParquetReader) -> FactTypes:
+    listed = json.loads((file.metadata.metadata or {})[FACTS_KEY])
+    return {name: set(types) for name, types in listed.items()}
 
 
 def _fact_types(conversations: Iterable[Conversation]) -> FactTypes:

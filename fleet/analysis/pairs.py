@@ -9,7 +9,7 @@ from fleet.analysis.marks import Marks, Question, as_booleans, explain, mark
 from fleet.analysis.sandbox import BadSql, query, select_list
 from fleet.analysis.views import BRIEF, SHARED_VIEWS, OpenCell
 from fleet.errors import Refused
-from fleet.store.manifest import Manifest, changed_files
+from fleet.store.manifest import BenchRecord, changed_files
 
 PAIRED = (*BRIEF, "case_sha256")
 """The columns with which to open a cell that will be paired."""
@@ -25,19 +25,19 @@ class Pairs:
     b: Marks
 
 
-def require_same_instrument(a: Manifest, b: Manifest) -> None:
+def require_same_instrument(a: BenchRecord, b: BenchRecord, cells: tuple[str, str]) -> None:
     """Refuse cells whose cases or scoring come from different code."""
-    if differing := changed_files(a.bench.instrument, b.bench.instrument):
-        benches = "" if a.bench.name == b.bench.name else f" ({a.bench.name} and {b.bench.name})"
+    if differing := changed_files(a.instrument, b.instrument):
+        benches = "" if a.name == b.name else f" ({a.name} and {b.name})"
         raise Refused(
-            f"{a.name} and {b.name} were measured with different instruments{benches}, so they "
+            f"{' and '.join(cells)} were measured with different instruments{benches}, so they "
             f"do not compare. These files differ: {', '.join(differing)}. Play both with the "
             "same bench, or score the older again: `fleet replay CELL.toml --from OLDER`."
         )
 
 
 def require_comparable(a: OpenCell, b: OpenCell) -> None:
-    require_same_instrument(*(c.manifest.model_copy(update={"name": c.name}) for c in (a, b)))
+    require_same_instrument(a.manifest.bench, b.manifest.bench, (a.name, b.name))
     [(count, example)] = a.sandbox.rows(query("unlike_cases", a=a.brief, b=b.brief))
     if count:
         raise Refused(

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from fleet.errors import Refused, did_you_mean, explain_os_error, suggest
+from fleet.errors import Refused, choices, did_you_mean, explain_os_error, suggest
 from workers import limits
 from workers.settings import Settings
 
@@ -91,20 +91,21 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
             meaning = field.description if field else None
             return f"is missing. Add it{f': {meaning[0].lower()}{meaning[1:]}' if meaning else '.'}"
         case "extra_forbidden":
-            *table, name = problem["loc"]
-            known = _model_at(model, tuple(table)).model_fields
-            home = issubclass(model, Settings) and _home_of(str(name), model)
-            hint = did_you_mean(str(name), known) or (home and f"It may belong {home}.")
-            return f"is not a known key. {hint or suggest(str(name), known) or 'Remove it.'}"
+            return f"is not a known key. {_advise_on_unknown(problem['loc'], model)}"
         case "literal_error":
-            choices = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
-            return f"cannot be {given!r:.60}. {suggest(str(given), choices)}"
+            allowed = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
+            return f"cannot be {given!r:.60}. {suggest(str(given), allowed)}"
         case "value_error":
             return f"{problem['ctx']['error']}".rstrip(".") + ("" if _asks(problem) else ".")
         case "model_type" | "dict_type":
             return f"should be a table, with its keys under [{dotted(problem['loc'])}]."
     wanted = re.sub(r"^(Input|String|List|Decimal input) ", "", problem["msg"])
     return wanted + ("." if isinstance(given, dict | list) else f", not {given!r:.60}.")
+
+
+def _advise_on_unknown(key: Key, model: type[BaseModel]) -> str:
+    name, known = str(key[-1]), _model_at(model, key[:-1]).model_fields
+    return did_you_mean(name, known) or _home_of(name, model) or choices(known) or "Remove it."
 
 
 def _asks(problem: ErrorDetails) -> bool:
@@ -119,14 +120,18 @@ def _model_at(model: type[BaseModel], table: Key) -> type[BaseModel]:
     return model
 
 
-def _home_of(key: str, model: type[BaseModel]) -> str | None:
-    """Where a plain key goes, if that is the top of a file or one of a cell's tables."""
-    fields = model.model_fields
-    tables = [name for name in fields if _model_at(model, (name,)) is not model]
-    if key in fields and key not in tables:
-        return "at the top of the file, above the first [table]"
-    homes = (name for name in tables if key in _model_at(model, (name,)).model_fields)
-    return next((f"in [{name}]" for name in homes if name in ("model", "run")), None)
+def _home_of(key: str, model: type[BaseModel]) -> str:
+    """Advice on a key of fleet's own that is under the wrong heading. Empty for any other."""
+    if not issubclass(model, Settings):
+        return ""
+    for name in model.model_fields:
+        table = _model_at(model, (name,))
+        if name == key and table is model:
+            return "It may belong at the top of the file, above the first [table]."
+        # Not [cluster]: an `address` in a venue is more likely meant for its `url`.
+        if name in ("model", "run") and key in table.model_fields:
+            return f"It may belong in [{name}]."
+    return ""
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

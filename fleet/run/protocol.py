@@ -37,8 +37,8 @@ class Job:
     """For a slice, the cell whose budget pays for it."""
     cap: int | None = None
     """Replaces the venues' caps. Only `fleet speed` sets it."""
-    metrics: tuple[str, int] | None = None
-    """The address at which to serve metrics. By default, the usual one in the command's shell."""
+    metrics: tuple[str, int] = ("", 0)
+    """Where its command wants metrics served. Port 0 is nowhere."""
 
     @property
     def key(self) -> str:

@@ -15,6 +15,7 @@ from fleet.store.settled import settled
 from workers import shard
 from workers.columns import common_type
 from workers.messages import Item, Played
+from workers.parquet import reader
 from workers.records import Conversation, Status, storable
 
 RAISES_TO_STOP = 32
@@ -83,7 +84,7 @@ class Work:
         self._ever_scored |= "scored" in played.statuses.values()
         self._raised += played.raised
         if played.content:
-            shard.add_fact_types(self._fact_types, shard.fact_types_in(played.content))
+            shard.add_fact_types(self._fact_types, shard.fact_types_in(reader(played.content)))
 
     def bench_fault(self) -> str | None:
         """Why it would be a waste to go on, if it would."""

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from fleet.store import shards
 from fleet.store.cell import StoredCell
 from fleet.store.shards import FILES_AT_ONCE
+from workers.parquet import COMPRESSION
 from workers.shard import SCHEMA, FactTypes, add_fact_types
 
 FOLDER = "digest"
@@ -46,7 +47,7 @@ def _encode(files: list[Path], stamp: str, columns: Sequence[str]) -> bytes | No
     lengths: dict[str, int] = {}
     fact_types: FactTypes = {}
     sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, _schema(columns), compression="zstd") as writer:
+    with pq.ParquetWriter(sink, _schema(columns), compression=COMPRESSION) as writer:
         for first in range(0, len(files), FILES_AT_ONCE):
             part = shards.scan(files[first : first + FILES_AT_ONCE], stamp, columns)
             if part.damaged:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,8 @@ import pyarrow.dataset as ds
 from pyarrow.parquet import ParquetReader
 
 from fleet.store.atomic import PARTIAL, write_atomically
-from workers.shard import FACTS_KEY, SCHEMA, STAMP_KEY, FactTypes, add_fact_types
+from workers.parquet import reader
+from workers.shard import SCHEMA, STAMP_KEY, FactTypes, add_fact_types, fact_types_in
 
 FILES_AT_ONCE = 64
 """What Arrow holds for each file outweighs a few columns of its rows."""
@@ -66,7 +66,8 @@ def scan(files: Iterable[Path], stamp: str, columns: Sequence[str] = ()) -> Scan
     places: dict[int, list[int]] = {}
     for path in files:
         try:
-            file, fact_types = _open(path, stamp)
+            file = _open(path, stamp)
+            fact_types = fact_types_in(file)
             if columns:
                 found.keep(_read(file, kept, places))
         except ValueError as error:
@@ -99,13 +100,11 @@ def checked_content(path: Path) -> bytes:
     return content
 
 
-def _open(path: Path, stamp: str) -> tuple[ParquetReader, FactTypes]:
-    file = ParquetReader()
-    file.open(pa.BufferReader(checked_content(path)))
-    metadata = file.metadata.metadata or {}
-    if metadata.get(STAMP_KEY) != stamp.encode():
+def _open(path: Path, stamp: str) -> ParquetReader:
+    file = reader(checked_content(path))
+    if (file.metadata.metadata or {}).get(STAMP_KEY) != stamp.encode():
         raise ValueError("it was not played for this cell")
-    return file, json.loads(metadata[FACTS_KEY])
+    return file
 
 
 def _read(file: ParquetReader, schema: pa.Schema, places: dict[int, list[int]]) -> pa.Table:

@@ -68,7 +68,7 @@ def _reference_first(asked: Asked, reference: str | None) -> Asked:
 
 def _earlier_run(other: StoredCell, plan: Plan) -> StoredCell:
     stored = other.manifest()
-    require_same_instrument(stored, plan.manifest)
+    require_same_instrument(stored.bench, plan.manifest.bench, (other.name, plan.manifest.name))
     if stored.rehearsal != plan.manifest.rehearsal:
         raise Refused(
             f"One of {other.name} and {plan.manifest.name} is a rehearsal. Compare like with like."

@@ -1,4 +1,4 @@
-"""Where metrics are served when a job does not say."""
+"""Where metrics are served when a command does not say."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ class Endpoint:
 
     async def open_for(self, job: Job, send: Send) -> None:
         """Listen where the job asks. If that cannot be done, its command is told once."""
-        host, port = job.metrics or ("", 0)
+        host, port = job.metrics
         if port and (why := await self._listen((host, port))) and send not in self._warned:
             self._warned.add(send)
             text = (

@@ -35,7 +35,7 @@ def follow(
     metrics: tuple[str, int] | None = None,
 ) -> list[Conclusion]:
     """Play the cells to their ends. Those of one cluster go into its queue together."""
-    runs = [_Run(ticket, observer, foreground, metrics) for ticket in tickets]
+    runs = [_Run(ticket, observer, foreground) for ticket in tickets]
     interrupted = False
     for cluster in dict.fromkeys(ticket.cluster for ticket in tickets):
         together = [run for run in runs if run.ticket.cluster == cluster]
@@ -43,7 +43,7 @@ def follow(
             for run in together:
                 run.end(Ended(run.job.key, "interrupted"))
             continue
-        with Stage(cluster) as stage, ExitStack() as servers:
+        with Stage(cluster, metrics) as stage, ExitStack() as servers:
             for run in together:
                 run.get_ready(servers)
             _play([run for run in together if not run.conclusion], stage, observer)
@@ -63,9 +63,7 @@ def _play(runs: Sequence[_Run], stage: Stage, observer: Observer) -> None:
 class _Run:
     """One cell, from its owner's side."""
 
-    def __init__(
-        self, ticket: Ticket, observer: Observer, foreground: bool, metrics: tuple[str, int] | None
-    ) -> None:
+    def __init__(self, ticket: Ticket, observer: Observer, foreground: bool) -> None:
         cell = ticket.cell
         self.ticket = ticket
         self.conclusion: Conclusion | None = None
@@ -85,7 +83,6 @@ class _Run:
             limit=manifest.order.limit,
             reuse=manifest.run.reuse == "verified" and not manifest.order.no_reuse,
             needs_venue_now=self._first,
-            metrics=metrics,
         )
 
     def get_ready(self, servers: ExitStack) -> None:

@@ -40,8 +40,9 @@ class _NoRunner(Exception):
 class Session:
     """While one is open the runner stays up, so several rounds of jobs pay for one start of Ray."""
 
-    def __init__(self, cluster: str | None) -> None:
+    def __init__(self, cluster: str | None, metrics: tuple[str, int] | None = None) -> None:
         self._place = RunnerPlace(cluster)
+        self._metrics = metrics or (LOOPBACK, usual_port())
         self._connection: socket.socket | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._jobs: dict[str, Job] = {}
@@ -81,7 +82,7 @@ class Session:
 
     def add(self, job: Job) -> None:
         """Add a job, before `play` or during it."""
-        self._jobs[job.key] = replace(job, metrics=job.metrics or (LOOPBACK, usual_port()))
+        self._jobs[job.key] = replace(job, metrics=self._metrics)
         self._withdrawn.pop(job.key, None)
 
     def play(self) -> Iterator[Notice | Ended | None]:

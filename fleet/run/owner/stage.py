@@ -13,8 +13,8 @@ Hear = Callable[[Notice], None]
 
 
 class Stage(Session):
-    def __init__(self, cluster: str | None) -> None:
-        super().__init__(cluster)
+    def __init__(self, cluster: str | None, metrics: tuple[str, int] | None = None) -> None:
+        super().__init__(cluster, metrics)
         self._listeners: dict[str, tuple[Hear, Callable[[Ended], None]]] = {}
 
     def cast(self, job: Job, hear: Hear, end: Callable[[Ended], None]) -> None:
