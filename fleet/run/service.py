@@ -71,8 +71,7 @@ class Service:
                 writer.write(encode(message))
 
         async def play(job: Job, withdrawal: asyncio.Future[Ending]) -> None:
-            await self._metrics.open_for(job, send)
-            ended = await self._runner.play(job, send, withdrawal)
+            ended = await self._runner.play(job, send, withdrawal, loading)
             self._board.end(job, ended.ending)
             send(ended)
 
@@ -81,6 +80,7 @@ class Service:
             return
         self._callers += 1
         send(Hello(os.getpid()))
+        loading = asyncio.Lock()
         withdrawals: dict[str, asyncio.Future[Ending]] = {}
         try:
             async with asyncio.TaskGroup() as jobs:
@@ -88,6 +88,7 @@ class Service:
                     while True:
                         match await receive_from(reader):
                             case Job() as job:
+                                await self._metrics.open_for(job, send)
                                 withdrawals[job.key] = asyncio.Future()
                                 jobs.create_task(play(job, withdrawals[job.key]))
                             case Withdraw(key, why) if not withdrawals[key].done():

@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -46,19 +46,20 @@ class Runner:
         self._outcomes: dict[str, asyncio.Future[m.Outcome]] = {}
 
     async def play(
-        self, job: Job, send: Callable[[Notice], None], withdrawn: asyncio.Future[Ending]
+        self,
+        job: Job,
+        send: Callable[[Notice], None],
+        withdrawn: asyncio.Future[Ending],
+        loading: asyncio.Lock,
     ) -> Ended:
-        """Play a job until it ends, or until `withdrawn` is given a reason."""
-        cell = StoredCell(job.folder)
+        """Play a job until it ends, or until `withdrawn` is given a reason.
+
+        A command's jobs share `loading`, so that a small one cannot overtake a large one.
+        """
         try:
-            lock = await asyncio.to_thread(
-                locks.acquire, cell.lock_path("writer"), wait=WRITER_WAIT_SECONDS
-            )
-            if lock is None:
-                return Ended(job.key, "broken", "another runner is still writing to it.")
-            with lock:
-                clear_progress(cell)
-                work = await asyncio.to_thread(Work, job)
+            async with loading:
+                writer, work = await asyncio.to_thread(_load, job)
+            with writer:
                 active = ActiveJob(job, work, self._account(job.account or job.folder), send)
                 withdrawn.add_done_callback(lambda why: self._stop(active, why.result()))
                 return await self._see_through(active)
@@ -259,6 +260,19 @@ class Runner:
         progress = active.progress()
         write_progress(active.work.cell, progress)
         self._on_progress(active.job, progress)
+
+
+def _load(job: Job) -> tuple[ExitStack, Work]:
+    """What is left to play, and the lock that lets this runner alone write it."""
+    cell = StoredCell(job.folder)
+    lock = locks.acquire(cell.lock_path("writer"), wait=WRITER_WAIT_SECONDS)
+    if lock is None:
+        raise FleetError("another runner is still writing to it.")
+    with ExitStack() as held:
+        held.enter_context(lock)
+        clear_progress(cell)
+        work = Work(job)
+        return held.pop_all(), work
 
 
 def _went_down(active: ActiveJob, played: Played) -> bool:

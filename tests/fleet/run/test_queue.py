@@ -3,10 +3,15 @@
 import json
 import os
 import signal
+import threading
 
 import pytest
 
+from fleet.config.venues import load_venues
 from fleet.run import queue
+from fleet.run.owner.session import Session
+from fleet.run.protocol import Ended, Job
+from fleet.store import locks
 from tests.support.lab import until_said, wait_for
 from tests.support.server import after
 from tests.support.stored import store_cell
@@ -57,6 +62,25 @@ def test_detached_cells_go_in_order_and_can_be_watched_and_cancelled_from_anywhe
     assert [cell["state"] for cell in lab.json("status")] == ["cancelled", "complete"]
     assert lab.json("resume") == []
     assert server.peak == 4
+
+
+def test_a_cell_that_is_slow_to_load_keeps_its_place(lab):
+    server = lab.serve(cap=1)
+    names = ["first", "second"]
+    cells = [store_cell(lab.cell(n, scripts={"*": n}), "results", limit=4) for n in names]
+    venues = load_venues(lab.folder / "venues.toml").venues
+    lab.fleet("check")
+    delay = locks.acquire(cells[0].lock_path("writer"))
+    threading.Timer(3, delay.close).start()
+
+    with Session(None) as session:
+        for rank, cell in enumerate(cells):
+            session.add(Job(cell.folder.absolute(), venues, rank=rank))
+        ends = [news.ending for news in session.play() if isinstance(news, Ended)]
+
+    assert ends == ["done", "done"]
+    asked = [prompt.split()[-1] for prompt in server.seen if prompt[0].isdigit()]
+    assert asked == ["first"] * 36 + ["second"] * 36
 
 
 def test_a_second_submit_of_a_running_cell_follows_it(lab):
