@@ -73,7 +73,7 @@ class _Trials:
                 yield from self._time(name, sorted(set(self._caps or own)))
 
     def look(self) -> None:
-        """Note the cells in the queue that have requests on a server now."""
+        """Note the cells that are up on each server. Even a queued one takes the free slots."""
         for cell in queue.enlisted():
             with suppress(Refused):  # its venues file has since gone
                 for server in _servers_in_use(cell):
@@ -102,5 +102,5 @@ def _servers_in_use(cell: StoredCell) -> list[str]:
     if not progress or progress.rehearsal or not (path := cell.manifest().order.venues_file):
         return []
     venues = load_venues(Path(path)).venues
-    busy = (name for name, venue in progress.venues.items() if venue.in_flight)
-    return [venues[name].server for name in busy if name in venues]
+    up = (name for name, venue in progress.venues.items() if venue.state == "up")
+    return [venues[name].server for name in up if name in venues]
