@@ -13,10 +13,12 @@ from fleet.store.manifest import BenchRecord, Manifest, changes
 from fleet.store.results import PathLike, Results
 from workers.members import split_member
 
+MOST_NAMED = 5
+
 
 def edits_since_played(reference: PathLike, results: PathLike | None) -> list[str]:
-    """Empty for a name or a folder. Only the files that the cell itself names are read."""
-    with suppress(Refused):  # whoever opens the cell is told why
+    """Empty for a name or a folder. A file that has since been added is not noticed."""
+    with suppress(Refused, OSError):  # whoever opens the cell is told why
         if Path(reference).is_file():
             cell, stored = (
                 load_cell(Path(reference)),
@@ -41,18 +43,34 @@ def _settings(cell: CellFile, stored: Manifest) -> Iterator[str]:
 
 def _files(cell: CellFile, stored: Manifest) -> Iterator[str]:
     played = set(stored.bench.files.values())
-    for path in _named_files(cell, stored.bench):
-        with suppress(OSError, ValueError):  # a registered bench, or a file now gone
-            if hashlib.sha256(path.read_bytes()).hexdigest() not in played:
-                yield f"the contents of {path.name}"
+    changed = [
+        path.name
+        for path in sorted(set(_played_files(cell, stored.bench)))
+        if _sha256(path) not in played
+    ]
+    if changed:
+        more = f" and {len(changed) - MOST_NAMED} more" if len(changed) > MOST_NAMED else ""
+        yield f"the contents of {', '.join(changed[:MOST_NAMED])}{more}"
 
 
-def _named_files(cell: CellFile, bench: BenchRecord) -> Iterator[Path]:
-    """The bench's own file, and each that a param led to and that can change an answer."""
-    yield split_member(cell.path_at(("bench",), cell.settings.bench))[0]
+def _played_files(cell: CellFile, bench: BenchRecord) -> Iterator[Path]:
+    """Where the bench's file, and those that its params led to, are now.
+
+    A path that is not there says nothing: the results may have been copied from another machine.
+    """
+    own = split_member(cell.path_at(("bench",), cell.settings.bench))[0]
+    if own.is_file():
+        yield own
+    files = [Path(name) for name in bench.instrument | bench.agent]
     for key, place in bench.paths.items():
         if written := cell.settings.params.get(key):
             now = split_member(cell.path_at(("params", key), written))[0]
             then = split_member(Path(place))[0]
-            files = map(Path, bench.instrument | bench.agent)
-            yield from (now / file.relative_to(then) for file in files if file.is_relative_to(then))
+            if now.exists():
+                yield from (now / f.relative_to(then) for f in files if f.is_relative_to(then))
+
+
+def _sha256(path: Path) -> str | None:
+    with suppress(OSError):
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    return None

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 from tests.support.checkouts import make_checkout, write_cell
@@ -43,3 +44,7 @@ def test_a_change_inside_a_folder_is_pointed_out_if_it_can_change_an_answer(cold
     (checkout / "clinicbench/session.py").write_text("# rewritten")
 
     assert "(the contents of session.py)" in cold_lab.fleet("table", "toy.toml").stderr
+    (checkout / "clinicbench/session.py").unlink()
+    assert "(the contents of session.py)" in cold_lab.fleet("table", "toy.toml").stderr
+    shutil.rmtree(checkout)
+    assert cold_lab.fleet("table", "toy.toml").stderr == ""
