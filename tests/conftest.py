@@ -1,9 +1,15 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from fleet.run.owner.session import Session
 from tests.support.lab import Lab
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

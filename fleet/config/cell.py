@@ -52,7 +52,7 @@ class RunSettings(Settings):
     max_idle: Annotated[float, Field(gt=0)] = DEFAULT_MAX_IDLE
     """A conversation that neither asks the model nor ends for this many seconds is rejected."""
     gather: Annotated[float, Field(ge=0)] = 10
-    """Seconds that the first venue to pass its check waits for the others before it begins."""
+    """The first venue to pass its check waits up to this many seconds for the others."""
     patience: Annotated[float, Field(ge=0)] = 600
     """Seconds to wait when every venue is down."""
     require_parity: bool = False

@@ -95,6 +95,9 @@ def test_every_panel_shows_a_rehearsal_and_its_totals_are_the_tables(cold_lab, m
         assert Scrape(port).total("parity_identical_conversations") == 4
         table = lab.table("submit", cell, "--rehearse")
         promtool("check", "metrics", given=Scrape(port).text)
+        # At one scrape a second, each has only a second, and the last might not get through.
+        ended = time.time()
+        wait_for(lambda: max(watcher.now("timestamp(fleet_requests_total)"), default=0) > ended)
     wait_for(lambda: not locks.is_held(RunnerPlace(None).lock))
     wait_for(lambda: watcher.now('up{job="fleet"}') == [0])
 

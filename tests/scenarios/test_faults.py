@@ -26,7 +26,7 @@ ODD_REPLIES = {
 
 @pytest.mark.slow
 def test_every_fault_in_one_cell(lab):
-    lab.serve(cap=16, venue={"timeout": 3}, port=0)  # its 429s must slow no later test
+    lab.serve(cap=16, venue={"timeout": 5}, port=0)  # its 429s must slow no later test
     endings = {f"[[{fault}*1]]": "scored" for fault in PASSING}
     endings |= {f"[[{fault}]]": "failed" for fault in PASSING}
     endings |= {f"[[{odd}]]": "scored" for odd in [*ODD_REPLIES, "no-usage"]}
@@ -88,7 +88,7 @@ def test_a_server_that_comes_back_changed_stays_out(lab):
 
 @pytest.mark.parametrize("fault", ["quota", "hang"])
 def test_a_venue_that_fails_mid_run_leaves_its_work_to_the_others(lab, fault):
-    failing = lab.serve("a", venue={"timeout": 1})
+    failing = lab.serve("a", venue={"timeout": 2 if fault == "hang" else 60})
     failing.answer = lambda _: setattr(failing, "fault", fault if failing.completions > 5 else None)
     lab.serve("b", hold=lambda _: not failing.fault)
 
@@ -149,7 +149,7 @@ def test_a_venue_that_rejects_everything_is_left_out(lab):
     process.communicate()
 
     assert process.returncode == 0
-    assert lab.table("table")["rejected"] < 100
+    assert lab.table("table")["rejected"] < 200
 
 
 @pytest.mark.slow

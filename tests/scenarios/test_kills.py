@@ -21,14 +21,13 @@ def asked(server):
 @pytest.mark.slow
 def test_after_two_sigkills_every_case_is_there_once(cold_lab):
     lab = cold_lab
-    server = lab.serve(cap=4, latency=0.005)
+    server = lab.serve(cap=4, latency=0.05)
     settings = {"cases": 400, "calls": 2, "run": {"shard_size": 8}}
     kept = set()
     for command in (["submit", lab.cell(**settings)], ["resume"]):
-        server.hold = after(server.completions + 100)
+        server.hold = after(server.completions + 300)  # the kill nearly always comes sooner
         process = lab.spawn(*command)
         runner = lab.progress(committed=len(kept) + 1).runner_pid
-        wait_for(lambda: server.in_flight == 4)
         process.kill()
         os.kill(runner, signal.SIGKILL)
         wait_for(lambda: not locks.is_held(lab.results.cell("cell").lock_path("writer")))
@@ -37,7 +36,7 @@ def test_after_two_sigkills_every_case_is_there_once(cold_lab):
         assert 0 < len(kept) < 400
         server.seen.clear()
 
-    server.hold = None
+    server.hold, server.latency = None, 0.005
     table = lab.json("submit", "cell.toml", lab.cell("unbroken", **settings))
 
     assert {server.seen[f"{n}.0"] for n in kept} == {1}, "only the unbroken run asked for these"

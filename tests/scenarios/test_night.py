@@ -7,9 +7,10 @@ import pytest
 from fleet.store.progress import read_progress
 from tests.support.lab import wait_for
 from tests.support.namespaces import finish, from_guide, join_line
+from tests.support.server import after
 
 CAP = 2
-CASES = 900
+CASES = 1400
 SLOW = 2.0
 """Seconds for each reply, so that the cell outlasts the faults on a loaded machine."""
 RAY_WAITS_20_SECONDS = {
@@ -102,10 +103,13 @@ def two_links_are_cut_and_one_stays_cut(night, a, b, c):
     night.pace(0.3)
     night.until_playing(a, b, c)
     lives = b.lives(), c.lives()
+    c.server.hold = after(0)
+    wait_for(lambda: c.server.in_flight == CAP)
     began = time.monotonic()
     b.machine.cut_link()
     c.machine.cut_link()
     cut = time.monotonic()
+    c.server.hold = None
     night.until("down", b, c)
     b.machine.restore_link()
     stranded = c.since(cut)

@@ -101,7 +101,10 @@ def played_by(table):
 
 
 def until_said(process, words):
-    """Read a spawned command's stderr as far as the line with these words, and return all that."""
+    """Read a spawned command's stderr as far as the line with these words, and return all that.
+
+    Read the rest from `process.stderr`, since `communicate` skips what has been buffered.
+    """
     said = ""
     while words not in said:
         said += (line := process.stderr.readline())

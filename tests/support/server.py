@@ -94,6 +94,7 @@ class ModelServer:
         self.last_request = self.last_headers = self.last_target = None
         self._digests = Counter()
         self._thread = None
+        self._held_too_long = False
 
     @property
     def url(self):
@@ -113,6 +114,7 @@ class ModelServer:
 
     def __exit__(self, *_):
         self.stop()
+        assert not self._held_too_long, f"what a hold waited for did not come in {LONGEST_HOLD} s"
 
     def start(self):
         """Listen, on the same port as before if there was one."""
@@ -198,7 +200,7 @@ class ModelServer:
         deadline = time.monotonic() + LONGEST_HOLD
         while (hold := self.hold) and not is_check(body) and hold(self):
             if time.monotonic() > deadline:
-                self.hold = None  # so that the test fails on what it asserts
+                self.hold, self._held_too_long = None, True
             await asyncio.sleep(0.01)
 
     async def _complete(self, http, body):

@@ -190,7 +190,7 @@ class ActiveJob:
         for seat in self.seats.values():
             if seat.state == "checking":
                 self.say(
-                    f"{seat.name} took no part, as the others finished before its check did. "
+                    f"{seat.name} took no part in this run, which ended before its check did. "
                     "Try it with `fleet check`, or wait longer for it with `gather` in [run].",
                     "warning",
                 )

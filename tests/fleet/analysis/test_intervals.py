@@ -58,7 +58,7 @@ def test_a_share_of_nothing_has_no_interval():
     assert intervals.difference(([1], [2]), ([0], [0])) is None
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(UNITS, st.randoms())
 def test_an_interval_holds_its_rate_has_width_and_ignores_order(units, random):
     found = intervals.rate(*zip(*units, strict=True))

@@ -71,7 +71,7 @@ def test_any_folder_or_cell_name_works(tmp_path, folder):
     ]
 
 
-@settings(derandomize=True, max_examples=5, deadline=None)
+@settings(max_examples=5)
 @given(st.permutations(range(80)), st.integers(7, 80))
 def test_no_figure_depends_on_order_shard_size_or_venue(tmp_path_factory, order, size):
     results = tmp_path_factory.mktemp("order")

@@ -192,9 +192,7 @@ PLACES = [
 ]
 
 
-@settings(
-    derandomize=True, deadline=None, max_examples=400, suppress_health_check=list(HealthCheck)
-)
+@settings(max_examples=400, suppress_health_check=list(HealthCheck))
 @given(place=st.sampled_from(PLACES), value=VALUES)
 def test_any_value_at_any_key_is_taken_or_refused(cold_lab, place, value):
     venue = {"kind": "vllm", "url": "http://127.0.0.1:1", "model": "m", "concurrency": 1}

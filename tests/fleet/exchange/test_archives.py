@@ -166,7 +166,7 @@ def test_an_archive_past_a_limit_is_refused(lab, archive, monkeypatch, limit):
     refused(lab, archive, "there is room for 3")
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.data())
 def test_a_corrupted_archive_is_refused_or_whole(archive, tmp_path_factory, data):
     content, folder = bytearray(archive.read_bytes()), tmp_path_factory.mktemp("odd")

@@ -14,7 +14,7 @@ from fleet.report.formats import as_csv, as_json, document
 TEXT = st.text("ab 1\n\t\x1b漢é|", max_size=120)
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(TEXT, TEXT), min_size=1, max_size=12), st.integers(0, 12))
 def test_any_text_fits_80_columns_and_loses_nothing(columns, keys):
     header, row = zip(*columns, strict=True)

@@ -292,7 +292,7 @@ MESSAGES = {
 ERROR = {"error": {"message": "a", "type": "b", "code": 1, "details": {"error_code": "c"}}}
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
+@settings(max_examples=500)
 @given(
     st.tuples(st.just("litellm"), spoilt(CHAT) | spoilt(ERROR))
     | st.tuples(st.just("anthropic"), spoilt(MESSAGES))

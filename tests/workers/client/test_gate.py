@@ -121,9 +121,9 @@ async def test_a_server_with_a_lower_limit_than_the_cap_costs_no_conversation(se
 async def test_the_timeout_starts_when_the_request_is_sent(connect, until):
     gate = Gate(1)
     await gate.acquire()
-    client = connect(gate=gate, timeout=1.0)
+    client = connect(gate=gate, timeout=3.0)
     asked = asyncio.create_task(client.ask("patient"))
     await until(lambda: gate.waiting)
-    await asyncio.sleep(1.1)
+    await asyncio.sleep(3.1)
     gate.release()
     assert (await asked).attempts == 1

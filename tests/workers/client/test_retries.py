@@ -59,7 +59,7 @@ async def test_retry_after_is_obeyed(server, connect):
 
 async def test_a_hanging_conversation_gets_few_attempts(server, connect):
     with pytest.raises(Failed, match="no reply came in time"):
-        await connect(timeout=1.2).ask("[[hang]]")
+        await connect(timeout=2.0).ask("[[hang]]")
     assert server.seen["[[hang]]"] == 3
 
 
@@ -89,7 +89,7 @@ async def test_no_credit_or_a_refused_key_stops_the_venue(server, connect, fault
 @pytest.mark.parametrize("fault", ["500", "200-html", "drop", "hang"])
 async def test_a_venue_that_answers_nobody_is_down_until_it_passes_a_check(server, connect, fault):
     server.fault = fault
-    client = connect(timeout=1.0, concurrency=4)
+    client = connect(timeout=2.0 if fault == "hang" else 60.0, concurrency=4)
     assert {type(result) for result in await client.ask_all("abcdef")} == {VenueDown}
     assert server.seen["Reply with the word OK."] <= 3
     server.fault = None

@@ -59,8 +59,10 @@ def test_one_trailing_space_in_30_of_576_is_found_kept_and_told(lab):
     assert lab.table("status")["state"] == "unsubmitted"
 
     asked = studio.requests
-    text = lab.fleet("parity", cell, expect=1).stdout
+    again = lab.fleet("parity", cell, expect=1)
     assert studio.requests == asked + 1, "a stored slice costs one probe"
+    assert "took no part" not in again.stderr
+    text = again.stdout
     left, right = next(line for line in text.splitlines() if line.startswith("answer")).split()
     assert right == f"{left}·"
     assert "The outcome stayed answered" in text

@@ -11,8 +11,12 @@ from tests.support.server import until_peak
 
 def test_each_cap_is_filled_and_never_passed_and_the_books_agree(lab):
     caps = {"a": 2, "b": 4, "c": 8}
+
+    def until_all_are_full(_):
+        return any(servers[name].peak < cap for name, cap in caps.items())
+
     servers = {
-        name: lab.serve(name, cap=cap, latency=0.1, hold=until_peak(cap))
+        name: lab.serve(name, cap=cap, latency=0.1, hold=until_all_are_full)
         for name, cap in caps.items()
     }
 
@@ -95,13 +99,13 @@ def test_a_missing_venue_is_named_and_the_rest_carry_on(lab):
 
 def test_a_venue_whose_check_outlasts_the_cell_is_named(lab):
     lab.serve("a")
+    lab.fleet("check")  # so that a's actor is there long before late's check runs out of time
     lab.serve("late", fault="hang")
 
     result = lab.fleet("submit", lab.cell(run={"gather": 0}))
 
     assert result.stderr.count("took no part") == result.stderr.count("late took no part") == 1
     assert played_by(lab.table("table")) == {"a": 40}
-    assert "took no part" not in lab.fleet("submit", "cell.toml").stderr
 
 
 def test_a_first_submit_with_no_venue_is_refused_and_leaves_nothing(lab):
@@ -165,7 +169,8 @@ def test_an_exception_in_the_bench_is_shown_once_with_its_line_and_a_count(lab):
 def test_a_bench_that_raises_on_everything_stops_early(lab):
     lab.serve()
 
-    table = lab.table("submit", lab.cell(cases=5000, scripts={"*": "raise"}), expect=1)
+    cell = lab.cell(cases=5000, scripts={"*": "raise"}, run={"shard_size": 8})
+    table = lab.table("submit", cell, expect=1)
 
     assert 0 < table["rejected"] < 1000
     assert lab.table("status")["state"] == "stopped"

@@ -48,7 +48,7 @@ def after(n, *, playing=True, **venue):
     )
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 9), st.booleans()), max_size=20))
 def test_counters_add_up_and_never_fall_as_runs_and_slices_come_and_go(steps):
     board, jobs, played, before = Watched(), {}, [0, 0, 0], {}

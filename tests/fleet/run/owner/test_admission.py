@@ -37,13 +37,11 @@ def test_one_venue_plays_no_slice_and_a_change_of_venue_is_pointed_out(lab):
 
 @pytest.mark.slow
 def test_a_venue_that_was_down_plays_its_slice_when_it_returns_and_then_joins(lab):
-    a, late = lab.serve("a", latency=0), lab.serve("late", cap=16, latency=0)
+    slice_and_more = 576 + 20
+    lab.serve("a", hold=lambda a: a.completions > slice_and_more > late.completions)
+    late = lab.serve("late", cap=16)
     late.stop()
 
-    def crawl_after_the_slice(body):
-        a.latency = 0.5 if a.requests > 570 else 0
-
-    a.answer = crawl_after_the_slice
     run = lab.spawn("submit", lab.cell(cases=800, run=GATED))
     lab.progress()
     late.start()

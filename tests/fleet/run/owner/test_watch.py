@@ -1,5 +1,8 @@
 import json
+import re
 import sys
+
+from tests.support.server import after
 
 
 def notifications(lab):
@@ -26,7 +29,7 @@ def test_a_rule_warns_by_default_and_notify_hears_of_everything(lab):
 
 
 def test_a_stop_records_its_prefix_and_a_resume_goes_past_it(lab):
-    server = lab.serve(latency=0.1)
+    server = lab.serve(latency=0.02, hold=after(400))
     rule = {"measure": "even", "above": 5, "action": "stop"}
 
     stopped = lab.table(
@@ -38,7 +41,7 @@ def test_a_stop_records_its_prefix_and_a_resume_goes_past_it(lab):
     assert 5 < firing.count <= firing.scored <= stopped["scored"] < 800
     assert set(firing.shards) <= {path.name for path in cell.scan().whole}
     assert lab.json("resume") == []
-    server.latency = 0
+    server.hold, server.latency = None, 0
     assert lab.table("resume", "cell")["complete"]
 
 
@@ -51,4 +54,5 @@ def test_a_rule_may_hold_a_cell_against_another_on_the_same_cases(lab):
 
     lab.fleet("submit", lab.cell("base", run={"venues": ["b"]}))
 
-    assert "spaced was 4, above base's 0" in lab.fleet("submit", drifting, expect=1).stderr
+    said = lab.fleet("submit", drifting, expect=1).stderr
+    assert re.search("spaced was [1-4], above base's 0", said), "it may fire before the end"

@@ -24,7 +24,7 @@ def test_the_labs_slice_has_576_patients_and_each_setting_12_times():
     assert list(Counter(drawn["dials"].to_pylist()).values()) == [12] * 48
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(
     st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=6), min_size=1, max_size=8),
     st.integers(1, 50),

@@ -53,7 +53,7 @@ def cell_of(folder, content, params=""):
     return cell
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(
     separator=st.sampled_from(",;\t|"),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
@@ -155,7 +155,7 @@ def test_an_unknown_encoding_is_refused(tmp_path):
         plan_cell(load_cell(cell_of(tmp_path, "prompt\na", 'params.encoding = "klingon"')))
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from(["prompt", "id", "messages", *',;"\n\r{}[]: 1', '{"prompt":'])))
 def test_any_text_gives_cases_or_a_message_with_a_line(tmp_path_factory, pieces):
     try:
