@@ -9,6 +9,8 @@ from workers import __version__
 
 REAL_HOME = "FLEET_REAL_HOME"
 """Ray's processes start with a private HOME, and this variable holds the user's own."""
+SHARED_BY_BENCHES = {"benches/clinic/measures.py"}
+"""One bench imports these from another, and so from the node's own install."""
 
 
 def source_version(package: Path = Path(__file__).parent) -> str:
@@ -18,6 +20,6 @@ def source_version(package: Path = Path(__file__).parent) -> str:
     """
     digest = hashlib.sha256()
     for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("[!.]*.py")):
-        if not name.startswith("benches/"):
+        if not name.startswith("benches/") or name in SHARED_BY_BENCHES:
             digest.update(f"{name}\0{(package / name).read_text('utf-8')}\0".encode())
     return f"{__version__}+{digest.hexdigest()[:12]}"
