@@ -140,16 +140,17 @@ def test_a_venue_that_rejects_everything_is_left_out(lab):
     def picky(body):
         return None if is_check(body) else error(400, "invalid_request_error", "I will not")
 
-    lab.serve("a", answer=picky)
-    b = lab.serve("b", cap=16, hold=after(1))
+    # Unheld, a would go on rejecting for as long as the commit that shows it up takes.
+    a = lab.serve("a", answer=picky, hold=lambda a: a.requests > 72)
+    b = lab.serve("b", cap=16, latency=0.05, hold=after(1))
 
     process = lab.spawn("submit", lab.cell(cases=400, run={"shard_size": 8}))
     until_said(process, "a is out: it rejects all that it is asked")
-    b.hold = None
+    a.hold = b.hold = None
     process.communicate()
 
     assert process.returncode == 0
-    assert lab.table("table")["rejected"] < 200
+    assert lab.table("table")["rejected"] < 100
 
 
 @pytest.mark.slow

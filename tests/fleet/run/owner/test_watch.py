@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 
 from tests.support.server import after
@@ -46,7 +45,7 @@ def test_a_stop_records_its_prefix_and_a_resume_goes_past_it(lab):
 
 
 def test_a_rule_may_hold_a_cell_against_another_on_the_same_cases(lab):
-    lab.serve(drift="3.0")
+    lab.serve(drift="13.0")  # one case, so the count is the same whenever the rule is checked
     lab.serve("b")
     rule = {"measure": "spaced", "above": "base", "action": "stop"}
     drifting = lab.cell(run={"venues": ["a"], "watch": [rule]})
@@ -54,5 +53,4 @@ def test_a_rule_may_hold_a_cell_against_another_on_the_same_cases(lab):
 
     lab.fleet("submit", lab.cell("base", run={"venues": ["b"]}))
 
-    said = lab.fleet("submit", drifting, expect=1).stderr
-    assert re.search("spaced was [1-4], above base's 0", said), "it may fire before the end"
+    assert "spaced was 1, above base's 0" in lab.fleet("submit", drifting, expect=1).stderr
