@@ -36,6 +36,7 @@ def cell_notes(cell: OpenCell) -> list[str]:
         *provenance(cell),
         *progress(cell),
         *_causes(cell),
+        *_cut_short(cell),
         *damage(cell),
         *_broken_reuse(cell),
         *_inherited(cell),
@@ -148,6 +149,15 @@ def _causes(cell: OpenCell) -> Iterator[str]:
         if rest := causes[LISTED:]:
             others = sum(count for _, count in rest)
             yield f"{others:,} {status} for {counted(len(rest), 'other cause')}."
+
+
+def _cut_short(cell: OpenCell) -> Iterator[str]:
+    select = f"SELECT count(*) FROM {cell.brief} WHERE status = 'scored' AND cut_short_count > 0"
+    if count := cell.sandbox.rows(select)[0][0]:
+        yield (
+            f"A reply ran out of tokens in {count:,} of the {cell.counts.scored:,} scored, and was "
+            "scored as it stood. See max_tokens in [model]."
+        )
 
 
 def _broken_reuse(cell: OpenCell) -> Iterator[str]:

@@ -51,7 +51,7 @@ class Rows:
     def read(cls, cell: StoredCell, sandbox: Sandbox, columns: Sequence[str] = ()) -> Rows:
         manifest = cell.manifest()
         scan = digest.scan(cell, manifest.stamp, [*KEY, *columns])
-        empty = SCHEMA.empty_table().select([*KEY, *columns])
+        empty = shards.schema_of([*KEY, *columns]).empty_table()
         stored = pa.concat_tables([empty, *scan.tables])
         numbers = np.repeat(np.arange(len(scan.lengths)), scan.lengths)
         scan.tables.clear()

@@ -20,7 +20,7 @@ from workers.shard import SCHEMA
 SHARED_VIEWS = ("conversations", "turns", "calls", "verdicts")
 BRIEF = (
     *("unit", "dials", "venue", "cause", "outcome", "facts"),
-    *("call_count", "reused_count", "input_tokens", "output_tokens"),
+    *("call_count", "reused_count", "cut_short_count", "input_tokens", "output_tokens"),
 )
 """All that most tables need. These are read in the same pass that checks the files."""
 VERDICT = pa.schema(

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 
 from fleet.store import shards
 from fleet.store.cell import StoredCell
-from fleet.store.shards import FILES_AT_ONCE
+from fleet.store.shards import FILES_AT_ONCE, schema_of
 from workers.parquet import COMPRESSION
-from workers.shard import SCHEMA, FactTypes, add_fact_types
+from workers.shard import FactTypes, add_fact_types
 
 FOLDER = "digest"
 _SOURCES = b"fleet.sources"
@@ -47,7 +47,7 @@ def _encode(files: list[Path], stamp: str, columns: Sequence[str]) -> bytes | No
     lengths: dict[str, int] = {}
     fact_types: FactTypes = {}
     sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, _schema(columns), compression=COMPRESSION) as writer:
+    with pq.ParquetWriter(sink, schema_of(columns), compression=COMPRESSION) as writer:
         for first in range(0, len(files), FILES_AT_ONCE):
             part = shards.scan(files[first : first + FILES_AT_ONCE], stamp, columns)
             if part.damaged:
@@ -59,10 +59,6 @@ def _encode(files: list[Path], stamp: str, columns: Sequence[str]) -> bytes | No
         sources = {"stamp": stamp, "lengths": lengths, "fact_types": listed}
         writer.add_key_value_metadata({_SOURCES.decode(): json.dumps(sources)})
     return sink.getvalue().to_pybytes() if files else None
-
-
-def _schema(columns: Sequence[str]) -> pa.Schema:
-    return pa.schema([SCHEMA.field(name) for name in columns])
 
 
 def _read(cell: StoredCell, stamp: str, columns: Sequence[str]) -> shards.Scan | None:
@@ -86,5 +82,5 @@ def _believed(path: Path, files: list[Path], stamp: str, columns: Sequence[str])
     table = pa.Table.from_batches(digest.iter_batches(BATCH_ROWS, columns=list(columns)))
     fact_types = {name: set(types) for name, types in sources["fact_types"].items()}
     return shards.Scan(
-        files, {}, fact_types, [table.cast(_schema(columns))], list(lengths.values())
+        files, {}, fact_types, [table.cast(schema_of(columns))], list(lengths.values())
     )

@@ -6,8 +6,10 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 from pyarrow.parquet import ParquetReader
@@ -18,6 +20,8 @@ from workers.shard import SCHEMA, STAMP_KEY, FactTypes, add_fact_types, fact_typ
 
 FILES_AT_ONCE = 64
 """What Arrow holds for each file outweighs a few columns of its rows."""
+CUT_SHORT = pa.field("cut_short_count", pa.int64())
+"""A sum over `calls` that shards do not store. A scan works it out from the flags alone."""
 
 
 @dataclass
@@ -62,7 +66,7 @@ def scan(files: Iterable[Path], stamp: str, columns: Sequence[str] = ()) -> Scan
     Opening a shard costs more than reading it, so `columns` are read while it is open.
     """
     found = Scan()
-    kept = pa.schema([SCHEMA.field(name) for name in columns])
+    kept = schema_of(columns)
     places: dict[int, list[int]] = {}
     for path in files:
         try:
@@ -76,6 +80,11 @@ def scan(files: Iterable[Path], stamp: str, columns: Sequence[str] = ()) -> Scan
         found.whole.append(path)
         add_fact_types(found.fact_types, fact_types)
     return found
+
+
+def schema_of(columns: Sequence[str]) -> pa.Schema:
+    """Of what a scan gives for these columns."""
+    return pa.schema(map(SCHEMA.append(CUT_SHORT).field, columns))
 
 
 def set_aside(path: Path, folder: Path) -> Path:
@@ -110,12 +119,22 @@ def _open(path: Path, stamp: str) -> ParquetReader:
 def _read(file: ParquetReader, schema: pa.Schema, places: dict[int, list[int]]) -> pa.Table:
     """Finding columns by name is slow, so `places` remembers them for each width of file."""
     if (width := file.metadata.num_columns) not in places:
-        paths = [".".join(path) for path in file.column_paths]
+        paths = [
+            CUT_SHORT.name if (path[0], path[-1]) == ("calls", "cut_short") else ".".join(path)
+            for path in file.column_paths
+        ]
         places[width] = [paths.index(name) for name in schema.names if name in paths]
     table = file.read_all(places[width], use_threads=False)
+    if (place := table.schema.get_field_index("calls")) >= 0:
+        table = table.set_column(place, CUT_SHORT, _cut_short(table["calls"].combine_chunks()))
     if not table.schema.equals(schema):
         raise ValueError("it does not have the columns of a shard")
     return table
+
+
+def _cut_short(calls: Any) -> pa.Array[Any]:
+    rows = calls.value_parent_indices().filter(calls.flatten().field("cut_short"))
+    return pa.array(np.bincount(rows, minlength=len(calls)), CUT_SHORT.type)
 
 
 def _name(content: bytes) -> str:

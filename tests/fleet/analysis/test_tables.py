@@ -6,6 +6,7 @@ import pytest
 
 from fleet import Rate, Refused
 from fleet.analysis import table
+from fleet.analysis.views import digest_for_tables
 from fleet.store import ledger
 from fleet.store.manifest import Firing, VenueRecord
 from tests.support.reading import commit, make_cell, scored, unscored
@@ -14,8 +15,9 @@ from workers.records import Call, Completion
 from workers.usage import Tokens, Usage
 
 
-def call(**fields):
-    return Call("{}", "{}", Completion(Reply("hi"), Tokens(3, 4, 0, 2), **fields))
+def call(cut_short=False, **fields):
+    reply = Reply("hi", cut_short=cut_short)
+    return Call("{}", "{}", Completion(reply, Tokens(3, 4, 0, 2), **fields))
 
 
 def share(estimate):
@@ -63,6 +65,17 @@ def test_failures_stand_beside_a_perfect_rate(tmp_path):
     assert {"2 rejected: too long", "1 failed: HTTP 503", "2 failed for 2 other causes."} <= set(
         found.notes
     )
+
+
+@pytest.mark.parametrize("digested", [False, True])
+def test_replies_that_ran_out_of_tokens_are_noted_once_a_conversation(tmp_path, digested):
+    whole, cut = call(), call(cut_short=True)
+    played = [[], [cut, whole, cut], [whole], [whole, cut], []]
+    rows = [scored(n, calls=calls) for n, calls in enumerate(played)]
+    cell = make_cell(tmp_path, "c", [*rows, replace(unscored(5, "rejected", "no"), calls=[cut])])
+    if digested:
+        digest_for_tables(cell)
+    assert noted(table(cell)[0], "ran out of tokens in 2 of the 5 scored")
 
 
 def test_usage_is_from_the_ledger_and_played_from_the_shards(tmp_path):
