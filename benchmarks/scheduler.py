@@ -14,8 +14,8 @@ from statistics import fmean
 from benchmarks.figure import SHARE, TIMES, Figure, Spoiled
 from benchmarks.lab import HOME
 from benchmarks.trace import VENUES
-from fleet.run.scheduler import Scheduler
-from fleet.run.scheduler import messages as m
+from fleet.scheduler import Scheduler
+from fleet.scheduler import messages as m
 
 CASES_PER_VENUE = 10_000
 UNIT = 48

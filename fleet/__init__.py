@@ -25,18 +25,18 @@ if TYPE_CHECKING:
     from fleet.analysis import sql as sql
     from fleet.analysis import table as table
     from fleet.analysis import verdict as verdict
+    from fleet.client.observer import Observer as Observer
+    from fleet.client.status import cancel as cancel
+    from fleet.client.status import logs as logs
+    from fleet.client.status import status as status
+    from fleet.client.submit import resume as resume
+    from fleet.client.submit import submit as submit
     from fleet.exchange import export as export
     from fleet.exchange import import_results as import_results
     from fleet.exchange import replay as replay
-    from fleet.run.commands.check import check as check
-    from fleet.run.commands.parity import parity as parity
-    from fleet.run.commands.speed import speed as speed
-    from fleet.run.commands.status import cancel as cancel
-    from fleet.run.commands.status import logs as logs
-    from fleet.run.commands.status import status as status
-    from fleet.run.commands.submit import resume as resume
-    from fleet.run.commands.submit import submit as submit
-    from fleet.run.observer import Observer as Observer
+    from fleet.probes.check import check as check
+    from fleet.probes.parity import parity as parity
+    from fleet.probes.speed import speed as speed
     from fleet.starter import init as init
     from fleet.store.verify import verify as verify
     from workers.tools import Action as Action
@@ -47,12 +47,12 @@ if TYPE_CHECKING:
 _LAZY = {
     "fleet.analysis": ("compare", "find", "show", "sql", "table", "verdict"),
     "fleet.exchange": ("export", "import_results", "replay"),
-    "fleet.run.observer": ("Observer",),
-    "fleet.run.commands.status": ("cancel", "logs", "status"),
-    "fleet.run.commands.check": ("check",),
-    "fleet.run.commands.parity": ("parity",),
-    "fleet.run.commands.speed": ("speed",),
-    "fleet.run.commands.submit": ("resume", "submit"),
+    "fleet.client.observer": ("Observer",),
+    "fleet.client.status": ("cancel", "logs", "status"),
+    "fleet.probes.check": ("check",),
+    "fleet.probes.parity": ("parity",),
+    "fleet.probes.speed": ("speed",),
+    "fleet.client.submit": ("resume", "submit"),
     "fleet.store.verify": ("verify",),
     "fleet.starter": ("init",),
     "workers.tools": ("Action", "Denied", "ToolLoop"),

@@ -19,7 +19,7 @@ from fleet.config.cell import CellSettings
 from fleet.config.venues import VenuesFile
 from fleet.plan.benches import GROUP
 from fleet.report import report
-from fleet.run.metrics.catalog import METRICS
+from fleet.runner.metrics.catalog import METRICS
 
 SNAPSHOT = Path(__file__).parents[1] / "tests" / "promises" / "surface.txt"
 BORROWED = "stored bench imports "

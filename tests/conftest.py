@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fleet.run.owner.session import Session
+from fleet.client.connection import Session
 from tests.support.lab import Lab
 
 settings.register_profile(

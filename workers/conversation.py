@@ -13,15 +13,15 @@ from typing import Any
 
 from workers.bench import Bench, Case, Result
 from workers.blame import blame
-from workers.columns import check_column_names
-from workers.faults import Failed, Misuse, VenueDown
-from workers.recording import (
+from workers.client.errors import Failed, Misuse, VenueDown
+from workers.client.recording import (
     DEFAULT_MAX_CALLS,
     DEFAULT_MAX_IDLE,
     GAVE_UP,
     Complete,
     RecordingModel,
 )
+from workers.columns import check_column_names
 from workers.records import (
     Conversation,
     storable,
@@ -75,7 +75,7 @@ def _own_copy(case: Case) -> Case:
 
 def _run(bench: Bench, case: Case, model: RecordingModel) -> Any:
     if plays_in_thread(bench):
-        from workers.threaded import play_in_thread  # with aiohttp, which few benches need
+        from workers.harness.threads import play_in_thread  # with aiohttp, which few benches need
 
         return play_in_thread(bench, case, model)
     return bench.play(case, model)

@@ -17,7 +17,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from workers.bench import Bench, Json
-from workers.proxies import exempt_loopback
+from workers.harness.proxies import exempt_loopback
 
 PREFIX = "fleet_bench_"
 

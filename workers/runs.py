@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from workers.bench import Bench, Case, Json, Result
-from workers.identity import Identity
 from workers.records import Conversation
-from workers.settings import ModelSettings
+from workers.settings import Identity, ModelSettings
 from workers.usage import Usage
 
 GROUP = "fleet.run_folders"

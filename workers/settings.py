@@ -45,6 +45,13 @@ Thinking = Literal["off", "low", "medium", "high"]
 Dollars = Annotated[Decimal, Field(ge=0, strict=False)]
 Text = Annotated[str, Field(min_length=1)]
 
+Identity = dict[str, Any]
+"""What a venue is, as far as that can change an answer.
+
+From the settings: `kind`, `served_as`, `extra_body` and `revision`. From the server: `model`,
+`root`, `context`, `version` and `sampling`. What is unknown is left out.
+"""
+
 Variable = Annotated[str, AfterValidator(_is_variable)]
 
 NODE_NAME = r"^[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$"  # what a Ray label may hold

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from fleet.analysis.parity_plays import Agreement, Play
 from fleet.text import counted
 from workers.client.kinds import SAMPLING
-from workers.identity import Identity
 from workers.records import to_json
+from workers.settings import Identity
 
 FACTS = {
     "revision": "Revision",

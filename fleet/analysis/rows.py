@@ -14,7 +14,7 @@ from fleet.analysis.sandbox import Sandbox, query
 from fleet.store import digest, shards
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
-from workers.shard import SCHEMA
+from workers.node.shard import SCHEMA
 
 KEY = ("case_id", "trial", "generation", "status", "started_at")
 GENERATIONS = pa.schema([SCHEMA.field(name) for name in ("case_id", "trial", "generation")])

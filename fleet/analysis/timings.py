@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from fleet.analysis import OpenCell, Sandbox
 from fleet.analysis.notes import NO_MODEL
+from fleet.analysis.sandbox import Sandbox
+from fleet.analysis.views import OpenCell
 from fleet.errors import Exit
 from fleet.store.cell import StoredCell
 from fleet.text import counted

@@ -15,7 +15,7 @@ from fleet.store import digest, verdicts
 from fleet.store.cell import StoredCell
 from fleet.store.results import labels
 from workers.columns import check_column_names, common_type
-from workers.shard import SCHEMA
+from workers.node.shard import SCHEMA
 
 SHARED_VIEWS = ("conversations", "turns", "calls", "verdicts")
 BRIEF = (

@@ -17,7 +17,7 @@ from fleet.cli._shared import (
 )
 
 if TYPE_CHECKING:
-    from fleet.run.cluster.membership import Member
+    from fleet.cluster.membership import Member
 
 
 @click.group()
@@ -62,8 +62,8 @@ def head(
     Example:
       fleet node head head.lan:6379
     """
-    from fleet.run.cluster.commands import as_head
-    from fleet.run.cluster.membership import how_to_join
+    from fleet.cluster.commands import as_head
+    from fleet.cluster.membership import how_to_join
 
     member = as_head(address, name, ip, places.venues)
     join = f"On each other machine, run:\n  {how_to_join(member)}"
@@ -96,7 +96,7 @@ def join(
     Example:
       fleet node join head.lan:6379 --name spark-a --token-file token
     """
-    from fleet.run.cluster.commands import as_node
+    from fleet.cluster.commands import as_node
 
     member = as_node(address, name, ip, token_file)
     _start(member, foreground, form, f"{name} has joined the cluster at {member.address}.")
@@ -115,7 +115,7 @@ def list_(places: Places, form: str) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from fleet.run.cluster.commands import list_nodes
+    from fleet.cluster.commands import list_nodes
 
     nodes = list_nodes(places.venues)
     if form == "json":
@@ -136,14 +136,14 @@ def stop() -> None:
     Example:
       fleet node stop
     """
-    from fleet.run.cluster.commands import stop
+    from fleet.cluster.commands import stop
 
     tell("Stopped this machine's node." if stop() else "No node was running on this machine.")
 
 
 def _start(member: Member, foreground: bool, form: str, message: str) -> None:
-    from fleet.run.cluster.commands import run, start
-    from fleet.run.cluster.membership import token_path
+    from fleet.cluster.commands import run, start
+    from fleet.cluster.membership import token_path
 
     if foreground:
         return run(member, tell)

@@ -20,8 +20,8 @@ def status(places: Places, cell: str | None, form: str) -> None:
     Example:
       fleet status payment-F-gemma
     """
+    from fleet.client.status import status
     from fleet.report.status import print_status
-    from fleet.run.commands.status import status
 
     cells = status(cell, results=places.results)
     if form == "json":
@@ -42,7 +42,7 @@ def cancel(places: Places, cell: str) -> None:
     Example:
       fleet cancel payment-F-gemma
     """
-    from fleet.run.commands.status import cancel
+    from fleet.client.status import cancel
 
     left = cancel(cell, results=places.results)
     scored = f"{left.counts.scored:,} of {left.counts.planned:,} scored"
@@ -61,8 +61,8 @@ def logs(places: Places, cell: str, follow: bool, form: str) -> None:
     Example:
       fleet logs payment-F-gemma --follow
     """
+    from fleet.client.status import logs
     from fleet.report.status import log_line
-    from fleet.run.commands.status import logs
 
     for entry in logs(cell, results=places.results, follow=follow):
         click.echo(json.dumps(entry) if form == "json" else log_line(entry))

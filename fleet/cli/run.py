@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fleet import home
 from fleet.cli._shared import Places, format_option, pass_places, rehearse_option, stacked, tell
-from fleet.run.metrics import address
 
 if TYPE_CHECKING:
-    from fleet.run.commands.submit import Submitted
+    from fleet.client.submit import Submitted
 
 
 _run_options = stacked(
@@ -19,15 +19,15 @@ _run_options = stacked(
     click.option(
         "--metrics-port",
         type=click.IntRange(0, 65_535),
-        default=address.usual_port,
-        envvar=address.PORT_VARIABLE,
+        default=home.default_metrics_port,
+        envvar=home.METRICS_PORT_VARIABLE,
         metavar="P",
         help="Serve Prometheus metrics on this port, or with 0 on none. "
-        f"Default: $FLEET_METRICS_PORT, else {address.PORT} (0 under another $FLEET_STATE).",
+        f"Default: $FLEET_METRICS_PORT, else {home.METRICS_PORT} (0 under another $FLEET_STATE).",
     ),
     click.option(
         "--metrics-host",
-        default=address.LOOPBACK,
+        default=home.METRICS_HOST,
         metavar="HOST",
         help="Serve them on this address. Default: 127.0.0.1.",
     ),
@@ -57,7 +57,7 @@ def submit(places: Places, /, no_reuse: bool, **options: Any) -> None:
     Example:
       fleet submit cells/payment-F-gemma.toml --limit 480
     """
-    from fleet.run.commands.submit import submit
+    from fleet.client.submit import submit
 
     _play(submit, places, reuse=not no_reuse, **options)
 
@@ -77,7 +77,7 @@ def resume(places: Places, /, **options: Any) -> None:
     Example:
       fleet resume payment-F-gemma
     """
-    from fleet.run.commands.submit import resume
+    from fleet.client.submit import resume
 
     _play(resume, places, **options)
 

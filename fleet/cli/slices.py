@@ -36,8 +36,8 @@ def check(places: Places, /, **options: Any) -> None:
     Example:
       fleet check cells/payment-F-gemma.toml
     """
+    from fleet.probes.check import check
     from fleet.report.check import render
-    from fleet.run.commands.check import check
 
     _play(check, render, places, **options)
 
@@ -60,8 +60,8 @@ def parity(places: Places, /, **options: Any) -> None:
     Example:
       fleet parity cells/payment-F-gemma.toml --reference spark-a
     """
+    from fleet.probes.parity import parity
     from fleet.report.parity import render
-    from fleet.run.commands.parity import parity
 
     _play(parity, render, places, **options)
 
@@ -86,8 +86,8 @@ def speed(places: Places, /, **options: Any) -> None:
     Example:
       fleet speed cells/payment-F-gemma.toml --caps 4,16
     """
+    from fleet.probes.speed import speed
     from fleet.report.speed import render
-    from fleet.run.commands.speed import speed
 
     _play(speed, render, places, **options)
 

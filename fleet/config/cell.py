@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from fleet.config.files import Key, Table, dotted, read_toml, validate
 from fleet.errors import Refused
 from workers import limits
-from workers.recording import DEFAULT_MAX_CALLS, DEFAULT_MAX_IDLE
+from workers.client.recording import DEFAULT_MAX_CALLS, DEFAULT_MAX_IDLE
 from workers.settings import Dollars, ModelSettings, Settings, Text
 
 NO_CELL = "Correct the path, or start a lab folder with `fleet init`."

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from fleet.errors import Refused
 from fleet.exchange.drafts import put_to_rest
-from fleet.store import digest, progress
+from fleet.store import digest
 from fleet.store.atomic import PARTIAL, sync_folder
 from fleet.store.cell import MANIFEST, StoredCell
 from workers import limits
@@ -44,7 +44,7 @@ def _contents(cell: StoredCell) -> Iterator[tuple[Path, bytes]]:
     manifest = cell.manifest()
     put_to_rest(manifest, complete=manifest.order.state == "complete")
     yield cell.folder / MANIFEST, manifest.model_dump_json(indent=1).encode()
-    local = ("aside", cell.log_path.name, progress.FILE, digest.FOLDER)
+    local = ("aside", cell.log_path.name, "progress.json", digest.FOLDER)
     apart = (MANIFEST, "shards", "slices", SUMS, *local)
     kept = [path for path in cell.folder.glob("[!.]*") if path.name not in apart]
     found = [file for path in kept for file in (path.rglob("*") if path.is_dir() else [path])]

@@ -16,9 +16,9 @@ from fleet.errors import Refused
 from fleet.store import locks, shards
 from fleet.store.atomic import PARTIAL, sync_folder
 from fleet.store.cell import StoredCell
-from fleet.store.manifest import Manifest, Order
+from fleet.store.manifest import Manifest, QueueEntry
 from fleet.store.results import REHEARSAL, Results
-from workers import shard
+from workers.node import shard
 from workers.records import Conversation
 
 SHARD_SIZE = 960
@@ -100,5 +100,5 @@ def vacancy(results: Results, name: str, *, rehearsal: bool) -> StoredCell:
 def put_to_rest(manifest: Manifest, *, complete: bool) -> None:
     """Leave it no command to run, no path of a machine, and no place in the queue."""
     queued_at = manifest.order.queued_at
-    manifest.order = Order(state="complete" if complete else "stopped", queued_at=queued_at)
+    manifest.order = QueueEntry(state="complete" if complete else "stopped", queued_at=queued_at)
     manifest.run = manifest.run.model_copy(update={"notify": None})

@@ -28,8 +28,8 @@ from fleet.store.results import REHEARSAL, CellLike, PathLike, Results, find_cel
 from fleet.text import counted
 from workers.bench import Bench, Case, Request
 from workers.blame import blame
+from workers.client.errors import Rejected
 from workers.conversation import play, scored
-from workers.faults import Rejected
 from workers.loader import BenchCode
 from workers.records import Completion, Conversation, request_json
 

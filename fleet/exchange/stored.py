@@ -12,8 +12,8 @@ from fleet.analysis.rows import KEY, Rows
 from fleet.analysis.sandbox import Sandbox
 from fleet.store.cell import StoredCell
 from workers.bench import Case
+from workers.node.shard import decode_call
 from workers.records import Conversation
-from workers.shard import decode_call
 
 PLAIN = ("trial", "status", "cause", "raised", "record", "seconds")
 

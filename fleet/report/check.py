@@ -12,8 +12,8 @@ from fleet.report.formats import as_csv, as_json, document, spelled
 from fleet.text import counted, duration
 
 if TYPE_CHECKING:
-    from fleet.run.commands.canary import Canary, Estimate
-    from fleet.run.commands.check import Check, VenueCheck
+    from fleet.probes.canary import Canary, Estimate
+    from fleet.probes.check import Check, VenueCheck
 
 FACTS = ("served_as", "context", "version")
 

@@ -14,8 +14,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fleet.run.observer import Observer
-from fleet.store.progress import Progress, VenueProgress
+from fleet.client.observer import Observer
+from fleet.protocol import Progress, VenueProgress
 from fleet.text import counted, duration, printable
 
 FIRST_LINE_SECONDS = 2.0

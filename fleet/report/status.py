@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from fleet.client.status import CellStatus
 from fleet.report.progress import headline, venue_table
-from fleet.run.commands.status import CellStatus
 from fleet.text import printable
 
 

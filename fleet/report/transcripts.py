@@ -11,7 +11,7 @@ from fleet.report.blocks import Block, Grid, Heading, Labelled, Notes, SideBySid
 from fleet.report.formats import as_json, document, spelled
 from fleet.report.tables import merged_notes
 from fleet.text import counted
-from workers.shard import tokens_of
+from workers.node.shard import tokens_of
 
 if TYPE_CHECKING:
     from fleet.analysis.conversations import Matches, Transcript

@@ -13,7 +13,7 @@ import httpx
 
 from fleet.config.files import validate
 from fleet.errors import Refused, suggest
-from workers.client.review import review
+from workers.providers.validate import review
 from workers.settings import Kind, ModelSettings, Venue
 
 TIMEOUT_SECONDS = 10

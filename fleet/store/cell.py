@@ -24,7 +24,7 @@ from fleet.store.atomic import PARTIAL, sync_folder, write_atomically
 from fleet.store.cases import describe
 from fleet.store.manifest import FORMAT, Manifest
 from workers.loader import BenchCode
-from workers.parquet import parquet
+from workers.node.shard import parquet
 
 MANIFEST = "manifest.json"
 

@@ -17,8 +17,7 @@ import pyarrow.parquet as pq
 from fleet.store import shards
 from fleet.store.cell import StoredCell
 from fleet.store.shards import FILES_AT_ONCE, schema_of
-from workers.parquet import COMPRESSION
-from workers.shard import FactTypes, add_fact_types
+from workers.node.shard import COMPRESSION, FactTypes, add_fact_types
 
 FOLDER = "digest"
 _SOURCES = b"fleet.sources"

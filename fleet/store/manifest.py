@@ -14,10 +14,9 @@ from fleet.config.cell import RunSettings
 from workers import __version__
 from workers.bench import Bench, Rate, Scalar
 from workers.columns import ColumnType
-from workers.identity import Identity
 from workers.loader import BenchCode
 from workers.records import sha256, to_json
-from workers.settings import ModelSettings
+from workers.settings import Identity, ModelSettings
 
 FORMAT = 1
 
@@ -117,7 +116,7 @@ class Firing(BaseModel):
         return f"{self.measure} was {self.count:,}, above {limit}, with {self.scored:,} scored"
 
 
-class Order(BaseModel):
+class QueueEntry(BaseModel):
     """The cell's place in the queue: what its last submit asked, and how that ended."""
 
     state: State = "open"
@@ -131,20 +130,13 @@ class Order(BaseModel):
     """Why the last run ended with work left."""
 
 
-class Manifest(BaseModel):
-    """manifest.json."""
+class CellSpec(BaseModel):
+    """What was asked of a cell, with nothing of its runs."""
 
-    format: int = FORMAT
-    fleet_version: str = __version__
     name: str
     id: str = ""
-    stamp: str = Field(default_factory=lambda: uuid4().hex)
-    """Written into each shard, so that one from any other folder is seen to be foreign."""
-    created_at: float = Field(default_factory=time.time)
     rehearsal: bool = False
-    """No model answered."""
-    origin: Literal["played", "imported", "replayed"] = "played"
-
+    """No model answers."""
     bench: BenchRecord
     params: dict[str, Any] = Field(default_factory=dict)
     """Resolved, with each path as a hash of its contents."""
@@ -153,15 +145,7 @@ class Manifest(BaseModel):
     model: ModelSettings
     trials: int = 1
     cases: CasesRecord
-
     run: RunSettings = RunSettings()
-    order: Order = Field(default_factory=Order)
-    venues: dict[str, VenueRecord] = Field(default_factory=dict)
-    generations: dict[int, dict[str, int]] = Field(default_factory=dict)
-    """By trial and case id, for those that `--redo` has raised above zero."""
-    firings: list[Firing] = Field(default_factory=list)
-    shared_with: list[str] = Field(default_factory=list)
-    """For a slice that was timed, the cells that had its server meanwhile."""
 
     def model_post_init(self, context: object) -> None:
         self.id = self.id or sha256(to_json(self.essence(), sort_keys=True))[:12]
@@ -169,9 +153,6 @@ class Manifest(BaseModel):
     @property
     def planned(self) -> int:
         return self.cases.count * self.trials
-
-    def generation(self, case_id: str, trial: int) -> int:
-        return self.generations.get(trial, {}).get(case_id, 0)
 
     def essence(self) -> dict[str, Any]:
         """All that can change an answer. Defaults are left out, so a new option changes no id."""
@@ -185,11 +166,11 @@ class Manifest(BaseModel):
             "model": self.model.model_dump(exclude_defaults=True),
         }
 
-    def is_continued_by(self, new: Manifest) -> bool:
+    def is_continued_by(self, new: CellSpec) -> bool:
         was, now = (bench.instrument | bench.agent for bench in (self.bench, new.bench))
         return self.id == new.id and not _swapped(was, now)
 
-    def differences(self, new: Manifest) -> Iterator[str]:
+    def differences(self, new: CellSpec) -> Iterator[str]:
         """Each setting or file in which `new` is another cell than this one."""
         was, now = self.essence(), new.essence()
         yield from changes({"bench": was["class"]}, {"bench": now["class"]})
@@ -204,6 +185,33 @@ class Manifest(BaseModel):
                 yield f"the bench's {group}: {', '.join(files)}"
         if was["cases"] != now["cases"]:
             yield f"the cases: {self.cases.count:,} then, {new.cases.count:,} now, not the same"
+
+
+class Manifest(CellSpec):
+    """manifest.json: a cell's spec, with where it came from and the state of its runs."""
+
+    format: int = FORMAT
+    fleet_version: str = __version__
+    stamp: str = Field(default_factory=lambda: uuid4().hex)
+    """Written into each shard, so that one from any other folder is seen to be foreign."""
+    created_at: float = Field(default_factory=time.time)
+    origin: Literal["played", "imported", "replayed"] = "played"
+
+    order: QueueEntry = Field(default_factory=QueueEntry)
+    venues: dict[str, VenueRecord] = Field(default_factory=dict)
+    generations: dict[int, dict[str, int]] = Field(default_factory=dict)
+    """By trial and case id, for those that `--redo` has raised above zero."""
+    firings: list[Firing] = Field(default_factory=list)
+    shared_with: list[str] = Field(default_factory=list)
+    """For a slice that was timed, the cells that had its server meanwhile."""
+
+    @classmethod
+    def of(cls, spec: CellSpec, **changes: Any) -> Manifest:
+        """The manifest of a new cell with this spec, which no run has touched."""
+        return cls(**{name: getattr(spec, name) for name in CellSpec.model_fields} | changes)
+
+    def generation(self, case_id: str, trial: int) -> int:
+        return self.generations.get(trial, {}).get(case_id, 0)
 
 
 def changes(was: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

@@ -15,8 +15,7 @@ import pyarrow.dataset as ds
 from pyarrow.parquet import ParquetReader
 
 from fleet.store.atomic import PARTIAL, write_atomically
-from workers.parquet import reader
-from workers.shard import SCHEMA, STAMP_KEY, FactTypes, add_fact_types, fact_types_in
+from workers.node.shard import SCHEMA, STAMP_KEY, FactTypes, add_fact_types, fact_types_in, reader
 
 FILES_AT_ONCE = 64
 """What Arrow holds for each file outweighs a few columns of its rows."""

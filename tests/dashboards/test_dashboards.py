@@ -6,8 +6,8 @@ import re
 import pytest
 
 import dashboards
-from fleet.run.metrics.address import PORT
-from fleet.run.metrics.catalog import METRICS
+from fleet.home import METRICS_PORT as PORT
+from fleet.runner.metrics.catalog import METRICS
 from tests.support.lab import PROJECT
 from tests.support.monitoring import SHIPPED
 from workers.client.trouble import Cause

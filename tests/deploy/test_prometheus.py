@@ -7,8 +7,8 @@ import time
 import pytest
 from aiohttp import web
 
-from fleet.run.owner.session import Session
-from fleet.run.protocol import RunnerPlace
+from fleet.client.connection import Session
+from fleet.protocol import RunnerPlace
 from fleet.store import locks
 from tests.support.lab import PROJECT, played_by, wait_for
 from tests.support.monitoring import SHIPPED, Scrape, free_port, prometheus, promtool

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.run.owner.session import Session
+from fleet.client.connection import Session
 from tests.support.lab import GOOD_CELL
 
 

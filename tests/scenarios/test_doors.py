@@ -6,8 +6,8 @@ import stat
 
 import pytest
 
-from fleet.run.cluster.start import QUIET_RAY
-from fleet.run.home import runtime_folder
+from fleet.cluster.start import QUIET_RAY
+from fleet.home import runtime_folder
 from tests.support.lab import wait_for
 from tests.support.namespaces import (
     HEAD_IP,
@@ -26,7 +26,7 @@ DNS = 53
 
 CLIENT = """
 import os, sys
-from fleet.run.cluster.start import private_ray
+from fleet.cluster.start import private_ray
 with private_ray(sys.argv[1]):
     os.environ["RAY_AUTH_MODE"] = sys.argv[2]
     import ray
@@ -165,7 +165,7 @@ def test_an_embedded_run_leaves_a_head_alone_and_its_cell_outlasts_a_reboot(
     head.spawn(submit, cwd=lab.folder, FLEET_STATE=str(head.home / "in-no-cluster"))
     wait_for(lambda: server.completions > 2)
     assert len(head.ray_folders()) == 2
-    head.kill("bin/fleet submit", "fleet.run.service")
+    head.kill("bin/fleet submit", "fleet.runner.server")
 
     wait_for(lambda: set(head.processes()) <= node[0] and head.ray_folders() == node[1], 60)
     assert_calls_only(set(), trace)

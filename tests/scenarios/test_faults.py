@@ -7,8 +7,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fleet.run.home import state_folder
-from fleet.store.progress import read_progress
+from fleet.client.progress_file import read_progress
+from fleet.home import state_folder
 from tests.support.lab import played_by, until_said, wait_for
 from tests.support.server import after, error, is_check
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from fleet.store.progress import read_progress
+from fleet.client.progress_file import read_progress
 from tests.support.lab import wait_for
 from tests.support.namespaces import finish, from_guide, join_line
 from tests.support.server import after

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import fleet
 from fleet.cli import main
-from fleet.store.progress import read_progress
+from fleet.client.progress_file import read_progress
 from fleet.store.results import Results
 from tests.support.server import ModelServer
 

@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fleet.run.home import runtime_folder
+from fleet.home import runtime_folder
 from tests.support.lab import PROJECT
 from tests.support.server import ModelServer
 

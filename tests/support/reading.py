@@ -9,8 +9,8 @@ from fleet.config.cell import RunSettings
 from fleet.store.cases import describe, tabulate
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import BenchRecord, Manifest, VenueRecord
-from workers import shard
 from workers.bench import Case, Rate
+from workers.node import shard
 from workers.records import Conversation, StoredTurn, to_json
 from workers.settings import ModelSettings
 

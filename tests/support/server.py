@@ -21,6 +21,7 @@ from email.utils import formatdate
 from aiohttp import web
 
 from workers.client.kinds import PROBE
+from workers.clock import now
 
 LONGEST_HOLD = 120
 MARKER = re.compile(r"\[\[([a-z0-9-]+)(?:\*(\d+))?\]\]")
@@ -51,8 +52,9 @@ TEXTS = {
 
 
 class ModelServer:
-    """Serves from a background thread. Every setting may be changed while it runs.
+    """Serves from a background thread, or under `async with` from the running loop.
 
+    Every setting may be changed while it runs.
     `answer(body)` may return the reply's text, an OpenAI assistant message, a whole
     `aiohttp.web.Response`, or None for the usual reply. `fault` applies one to every completion.
     While `hold(server)` is true, only a venue's check is answered. So a test can wait for what it
@@ -116,44 +118,55 @@ class ModelServer:
         self.stop()
         assert not self._held_too_long, f"what a hold waited for did not come in {LONGEST_HOLD} s"
 
+    async def __aenter__(self):
+        await self.open()
+        return self
+
+    async def __aexit__(self, *_):
+        await self.close()
+
     def start(self):
         """Listen, on the same port as before if there was one."""
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        asyncio.run_coroutine_threadsafe(self._open(), self._loop).result()
+        asyncio.run_coroutine_threadsafe(self.open(), self._loop).result()
         return self
 
     def stop(self):
         """Go away as a crashed server does, in the middle of any request."""
         if self._thread:
-            asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
+            asyncio.run_coroutine_threadsafe(self._close_loop(), self._loop).result()
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
             self._thread = None
 
-    async def _open(self):
+    async def open(self):
+        """Listen on the running loop, as a simulated test must."""
         self._http = web.Server(
             self._route,
             handler_cancellation=True,
             access_log=None,
             keepalive_timeout=self.keepalive,
         )
-        self._listener = await self._loop.create_server(
+        self._listener = await asyncio.get_running_loop().create_server(
             self._http, self.host, self.port, backlog=4096
         )
         self.port = self._listener.sockets[0].getsockname()[1]
 
-    async def _close(self):
+    async def close(self):
+        """Stop listening on the running loop, and drop every connection."""
         self._listener.close()
-        while True:
-            await asyncio.sleep(0.01)
-            for connection in self._http.connections:
-                if connection.transport:
-                    connection.transport.abort()
-            if len(asyncio.all_tasks()) == 1:
-                return
+        await asyncio.sleep(0.01)
+        for connection in self._http.connections:
+            if connection.transport:
+                connection.transport.abort()
+
+    async def _close_loop(self):
+        await self.close()
+        while len(asyncio.all_tasks()) > 1:
+            await self.close()
 
     async def _route(self, http):
         if http.path == "/books":
@@ -197,9 +210,9 @@ class ModelServer:
             self.busy += self.last - began
 
     async def _held(self, body):
-        deadline = time.monotonic() + LONGEST_HOLD
+        deadline = now() + LONGEST_HOLD
         while (hold := self.hold) and not is_check(body) and hold(self):
-            if time.monotonic() > deadline:
+            if now() > deadline:
                 self.hold, self._held_too_long = None, True
             await asyncio.sleep(0.01)
 

@@ -9,8 +9,8 @@ from fleet.plan.cell import plan_cell
 from fleet.store import ledger
 from fleet.store.cases import as_case
 from fleet.store.cell import StoredCell
-from workers import shard
 from workers.conversation import play
+from workers.node import shard
 from workers.records import Completion
 from workers.standin.rules import as_reply, stand_in
 from workers.usage import Tokens, Usage

@@ -4,8 +4,8 @@ import contextlib
 import pytest
 
 from workers.bench import Bench, Case, Reply, Result, Turn
+from workers.client.errors import Failed, Rejected, VenueDown
 from workers.conversation import play
-from workers.faults import Failed, Rejected, VenueDown
 from workers.records import Completion
 
 HELLO = [{"role": "user", "content": "hello"}]

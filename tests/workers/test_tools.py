@@ -5,7 +5,7 @@ import pytest
 from pydantic import Field
 
 from workers.bench import Reply, Request, ToolCall
-from workers.faults import Failed
+from workers.client.errors import Failed
 from workers.standin.rules import as_reply
 from workers.tools import Action, Denied, ToolLoop, follow
 

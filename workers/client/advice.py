@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from workers import limits
+from workers.client.errors import VenueDown, VenueOut
 from workers.client.keys import Keys
 from workers.client.trouble import LASTING, Cause, Trouble
-from workers.faults import VenueDown, VenueOut
 from workers.settings import Venue
 
 _WHAT = {

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from workers.bench import Json, Reply, Request, ToolCall
-from workers.chat_format import assistant_message
 from workers.client import kinds
+from workers.client.errors import MESSAGES_LIKE, Misuse
 from workers.client.keys import Keys
-from workers.faults import MESSAGES_LIKE, Misuse
+from workers.providers.chat_format import assistant_message
 from workers.settings import ModelSettings, Venue
 from workers.usage import Tokens
 

@@ -6,7 +6,7 @@ import asyncio
 import math
 from collections.abc import Awaitable
 
-from workers.faults import VenueDown
+from workers.client.errors import VenueDown
 
 
 class Health:

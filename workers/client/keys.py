@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
 from workers.bench import Json
-from workers.faults import VenueOut
+from workers.client.errors import VenueOut
 from workers.records import storable
 from workers.settings import Venue
 

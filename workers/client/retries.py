@@ -8,9 +8,9 @@ import time
 
 from workers.client import kinds
 from workers.client.advice import conversation_fault
+from workers.client.errors import Failed, Rejected, VenueDown
 from workers.client.sender import Errand, Sender
 from workers.client.trouble import CROWDED, FINAL, LASTING, UNSENT, Cause, Trouble
-from workers.faults import Failed, Rejected, VenueDown
 from workers.records import Completion
 
 BACKOFF = (0.25, 0.5, 1.0, 2.0, 3.0, 3.0)

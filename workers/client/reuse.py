@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workers import limits
-from workers.client.gate import Gate
+from workers.client.errors import Fault
 from workers.client.health import Health
-from workers.faults import Fault
+from workers.client.limiter import Limiter
 from workers.records import Completion
 from workers.usage import Tokens
 
@@ -42,7 +42,11 @@ class _Kept:
 
 class Reuse:
     def __init__(
-        self, send: Callable[[bytes], Awaitable[Completion]], gate: Gate, health: Health, on: bool
+        self,
+        send: Callable[[bytes], Awaitable[Completion]],
+        gate: Limiter,
+        health: Health,
+        on: bool,
     ) -> None:
         self.state: State = "proving" if on else "off"
         self._send = send

@@ -11,12 +11,12 @@ from decimal import Decimal
 from workers.client.advice import venue_fault
 from workers.client.allowance import Allowance, worst_case
 from workers.client.dialect import Dialect, table
-from workers.client.gate import Gate
+from workers.client.errors import VenueDown
 from workers.client.health import Health
+from workers.client.limiter import Limiter
 from workers.client.meter import Meter
 from workers.client.trouble import CROWDED, UNSENT, Cause, Trouble
 from workers.client.wire import Response, Wire
-from workers.faults import VenueDown
 from workers.records import Completion
 from workers.usage import Tokens
 
@@ -39,7 +39,7 @@ class Errand:
 
 class Sender:
     def __init__(
-        self, dialect: Dialect, gate: Gate, may_send: Callable[[], bool], *, budgeted: bool
+        self, dialect: Dialect, gate: Limiter, may_send: Callable[[], bool], *, budgeted: bool
     ) -> None:
         self.dialect = dialect
         self.venue = venue = dialect.venue

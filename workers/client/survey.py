@@ -7,11 +7,10 @@ from pathlib import PurePosixPath
 
 from workers.bench import Json
 from workers.client.dialect import Body, count, table, tables
+from workers.client.errors import VenueOut
 from workers.client.sender import Sender
 from workers.client.trouble import Cause, Trouble
-from workers.faults import VenueOut
-from workers.identity import Identity
-from workers.settings import ModelSettings, Venue
+from workers.settings import Identity, ModelSettings, Venue
 
 DROPS_TOOLS = (
     "the bench offers tools, and the server's chat template would drop them without a word: "

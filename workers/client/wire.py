@@ -15,9 +15,9 @@ from httpx_aiohttp import AiohttpTransport
 
 from workers import __version__, limits
 from workers.bench import Json
+from workers.client.errors import VenueOut
 from workers.client.keys import Keys
 from workers.client.trouble import Cause, Trouble, of_exception, of_response
-from workers.faults import VenueOut
 from workers.settings import Venue
 
 CONNECT_SECONDS = 5.0

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from workers.bench import Bench, Reply, Request
-from workers.chat_format import assistant_message
+from workers.providers.chat_format import assistant_message
 from workers.records import request_json, sha256
 
 

@@ -4,9 +4,9 @@ import socket
 
 import pytest
 
-from fleet.run.cluster import find_cluster, membership
-from fleet.run.cluster.commands import as_head
-from fleet.run.cluster.membership import Member
+from fleet.cluster import find_cluster, membership
+from fleet.cluster.commands import as_head
+from fleet.cluster.membership import Member
 
 TOKEN = "0123456789abcdef" * 4
 

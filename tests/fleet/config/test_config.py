@@ -6,13 +6,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from fleet.client.resolve import ask
 from fleet.config.cell import CellSettings, RunSettings, WatchRule, load_cell
 from fleet.config.venues import load_venues
 from fleet.errors import Refused
-from fleet.run.request import ask
 from tests.support.lab import GOOD_CELL, PROJECT, toml
 from workers import limits
-from workers.client.review import review
+from workers.providers.validate import review
 from workers.settings import ModelSettings, Price, Venue
 
 

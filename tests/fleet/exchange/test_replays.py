@@ -12,7 +12,7 @@ from tests.support.checkouts import edit
 from tests.support.lab import PROJECT
 from tests.support.reading import add_parity_slice, scored
 from tests.support.stored import store_cell
-from workers.faults import Failed, Rejected
+from workers.client.errors import Failed, Rejected
 
 EXAMPLES = PROJECT / "examples"
 TWICE = """

@@ -7,8 +7,8 @@ import pytest
 from tests.support.server import ModelServer
 from workers.bench import Request
 from workers.client import retries
-from workers.client.client import Client
-from workers.client.gate import Gate
+from workers.client.limiter import Limiter
+from workers.node.session import Client
 from workers.settings import ModelSettings, Venue
 
 
@@ -38,7 +38,7 @@ async def connect(server, monkeypatch):
         usual = {"kind": "vllm", "url": server.url, "model": server.model, "concurrency": 8}
         venue = Venue(**usual | venue)
         model = ModelSettings(name="m", **{"seed": 1} if settings is None else settings)
-        gate = gate or Gate(venue.concurrency)
+        gate = gate or Limiter(venue.concurrency)
         clients.append(
             Asker(venue, model, secrets or {}, gate, reuse=reuse, budgeted=budgeted, **lease)
         )

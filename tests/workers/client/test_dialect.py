@@ -10,13 +10,13 @@ from pydantic import TypeAdapter
 
 from workers.bench import Request, ToolCall
 from workers.client.anthropic import MessagesDialect
-from workers.client.gate import Gate
+from workers.client.errors import Rejected
 from workers.client.keys import Keys
+from workers.client.limiter import Limiter
 from workers.client.openai import ChatDialect
 from workers.client.sender import Sender
 from workers.client.trouble import Trouble
 from workers.client.wire import Response
-from workers.faults import Rejected
 from workers.records import reply_json
 from workers.settings import ModelSettings, Venue
 from workers.usage import Tokens
@@ -299,7 +299,7 @@ ERROR = {"error": {"message": "a", "type": "b", "code": 1, "details": {"error_co
 )
 def test_any_body_gives_a_storable_reply_or_a_classed_trouble(case):
     kind, body = case
-    sender = Sender(dialect(kind), Gate(1), lambda: True, budgeted=False)
+    sender = Sender(dialect(kind), Limiter(1), lambda: True, budgeted=False)
     try:
         completion = sender.read(Response("url", 200, {}, b"", body), seconds=0, attempts=1)
     except Trouble as trouble:

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.server import error
-from workers.faults import VenueOut
+from workers.client.errors import VenueOut
 
 KEY = 'sk-planted/0123"4567+89'
 KEYED = {"api_key_env": "TEST_KEY", "secrets": {"TEST_KEY": KEY}}

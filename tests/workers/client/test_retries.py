@@ -6,8 +6,8 @@ from aiohttp import web
 
 from tests.support.server import ModelServer, after, error
 from workers import limits
-from workers.client.gate import Gate
-from workers.faults import Failed, Rejected, VenueDown, VenueOut
+from workers.client.errors import Failed, Rejected, VenueDown, VenueOut
+from workers.client.limiter import Limiter
 from workers.records import to_json
 
 PASSING = ["500", "529", "502-html", "200-html", "200-error", "no-choices", "drop", "cut"]
@@ -37,7 +37,7 @@ async def test_a_conversation_that_is_always_throttled_does_not_cripple_the_venu
     server.answer = lambda body: (
         error(429, "rate_limit_error", "no") if "bad" in str(body) else None
     )
-    server.latency, gate = 0.01, Gate(8)
+    server.latency, gate = 0.01, Limiter(8)
     client = connect(gate=gate)
     bad = asyncio.create_task(client.ask("bad"))
     limits_seen = set()
@@ -131,7 +131,7 @@ async def test_a_route_that_once_answered_may_come_back(server, connect):
 
 
 async def test_waiting_requests_hear_at_once_that_the_venue_is_out(server, connect, until):
-    gate = Gate(2)
+    gate = Limiter(2)
     client = connect(gate=gate)
     stuck = asyncio.create_task(client.ask("[[hang]]"))
     await until(lambda: server.in_flight)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.server import after
 from workers.client import reuse
-from workers.faults import Rejected
+from workers.client.errors import Rejected
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from tests.support.server import error
 from workers.client import wire
-from workers.faults import VenueDown, VenueOut
+from workers.client.errors import VenueDown, VenueOut
 from workers.settings import Price
 from workers.usage import Usage
 

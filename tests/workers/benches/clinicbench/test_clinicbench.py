@@ -12,7 +12,7 @@ from tests.support.checkouts import edit, freeze, make_checkout, write_cell
 from tests.support.stored import store_cell
 from workers.benches.clinic import Clinic
 from workers.benches.clinicbench import Clinicbench
-from workers.faults import Failed
+from workers.client.errors import Failed
 from workers.loader import BenchCode
 
 OWN = """\

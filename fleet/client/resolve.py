@@ -1,0 +1,160 @@
+"""From what a user typed to a plan and its venues. Nothing is written, and Ray is not started."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet.cluster import find_cluster
+from fleet.config.cell import load_cell
+from fleet.config.files import Key, dotted
+from fleet.config.venues import VenuesFile, load_venues, venues_path
+from fleet.errors import Refused, suggest
+from fleet.plan.cell import Plan, plan_again, plan_cell
+from fleet.store.cell import StoredCell
+from fleet.store.manifest import Manifest
+from fleet.store.results import REHEARSAL, PathLike, Results, name_in
+from workers.providers.validate import review
+from workers.settings import Venue
+
+Refuse = Callable[[Key, str], Refused]
+
+
+@dataclass(frozen=True)
+class ResolvedCell:
+    """A cell that may run."""
+
+    plan: Plan
+    venues: dict[str, Venue]
+    cluster: str | None
+    warnings: list[str]
+
+
+def is_cell_file(reference: PathLike) -> bool:
+    return Path(reference).suffix.lower() == ".toml" or Path(reference).is_file()
+
+
+def ask(
+    reference: PathLike, results: Results, venues: PathLike | None, rehearse: bool
+) -> ResolvedCell:
+    """`reference` is a cell's file, or the name of a stored cell."""
+    refuse: Refuse
+    if is_cell_file(reference):
+        file = load_cell(Path(reference))
+        if file.name.endswith(REHEARSAL):
+            raise Refused(
+                f"{file.path}: a name that ends in {REHEARSAL} is kept for rehearsals. "
+                "Rename the file."
+            )
+        path, refuse = venues_path(venues), file.refuse
+        lab = load_venues(path)
+        plan = plan_cell(file, rehearsal=rehearse)
+        workdir = _notify_folder(plan.manifest, file.file_of(("run", "notify")).parent, refuse)
+    else:
+        cell = _stored(reference, results, rehearse)
+        stored = cell.manifest()
+        path, workdir = venues_path(venues, stored.order.venues_file), stored.order.workdir
+        lab = load_venues(path)
+        plan = plan_again(cell, rehearsal=rehearse or stored.rehearsal)
+
+        def refuse(key: Key, why: str) -> Refused:
+            return Refused(f"{cell.name}: {dotted(key)} {why}".strip())
+
+    manifest = plan.manifest
+    manifest.order.venues_file, manifest.order.workdir = str(path.absolute()), workdir
+    chosen = _choose_venues(manifest, lab, path, refuse)
+    if manifest.rehearsal:
+        return ResolvedCell(plan, chosen, None, [])
+    return ResolvedCell(
+        plan, chosen, find_cluster(lab.cluster.address), _review(manifest, chosen, path)
+    )
+
+
+def require_watched_cells(batch: Sequence[ResolvedCell], results: Results) -> None:
+    """A rule that names a cell which will never exist would never fire."""
+    names = {asked.plan.manifest.name for asked in batch} | {cell.name for cell in results.cells()}
+    for manifest in (asked.plan.manifest for asked in batch):
+        for position, rule in enumerate(manifest.run.watch):
+            if (
+                isinstance(rule.above, str)
+                and (other := watched(manifest, rule.above)) not in names
+            ):
+                raise Refused(
+                    f"{manifest.name}: run.watch[{position}].above names {other!r}, which has no "
+                    f"results. {suggest(other, names - {manifest.name}) or 'Submit it first.'}"
+                )
+
+
+def watched(manifest: Manifest, name: str) -> str:
+    """A rehearsal is held against the other cell's rehearsal."""
+    return name.removesuffix(REHEARSAL) + REHEARSAL if manifest.rehearsal else name
+
+
+def _stored(reference: PathLike, results: Results, rehearse: bool) -> StoredCell:
+    name = Path(reference).name
+    if name_in(reference) is None:
+        folder = results.find(reference).folder
+        if folder.resolve() != results.cell(name).folder.resolve():
+            raise Refused(
+                f"{reference} is not in {results.folder}. Give --results {folder.parent}."
+            )
+    if rehearse and (rehearsal := results.cell(name + REHEARSAL)).exists():
+        return rehearsal
+    return results.find(name)
+
+
+def _choose_venues(
+    manifest: Manifest, lab: VenuesFile, path: Path, refuse: Refuse
+) -> dict[str, Venue]:
+    model = manifest.model.name
+    serving = {name: venue for name, venue in lab.venues.items() if venue.model == model}
+    if not serving:
+        hint = suggest(model, {venue.model for venue in lab.venues.values()})
+        raise refuse(("model", "name"), f"is {model!r}, which no venue in {path} serves. {hint}")
+    for name in manifest.run.venues or ():
+        if name not in lab.venues:
+            why = f"names {name!r}, which is not in {path}. {suggest(name, lab.venues)}"
+            raise refuse(("run", "venues"), why)
+        if name not in serving:
+            other = lab.venues[name].model
+            why = f"names {name!r}, which serves {other!r}, not {model!r}. Take it off the list."
+            raise refuse(("run", "venues"), why)
+    return {name: serving[name] for name in manifest.run.venues or serving}
+
+
+def _review(manifest: Manifest, venues: dict[str, Venue], path: Path) -> list[str]:
+    """Refuse what a server would, and return what it would silently ignore."""
+    refusals, warnings = [], []
+    for name, venue in venues.items():
+        found = review(venue, manifest.model)
+        refusals += [f"{path}: venues.{name}: {refusal}" for refusal in found.refusals]
+        warnings += [f"{name}: {warning}" for warning in found.warnings]
+        if manifest.run.budget_usd is not None and venue.secret_names and not venue.price:
+            refusals.append(
+                f"{path}: venues.{name}.price is missing, so {manifest.name}'s budget_usd could "
+                "not hold. If the venue is free, say price = { input = 0, output = 0 }."
+            )
+    if refusals:
+        raise Refused("\n".join(refusals))
+    return warnings
+
+
+def _notify_folder(manifest: Manifest, beside: Path, refuse: Refuse) -> str | None:
+    """Where `notify` runs: beside the file that names it, or else here."""
+    if not manifest.run.notify:
+        return None
+    program = manifest.run.notify[0]
+    for folder in (beside.absolute(), Path.cwd()):
+        if shutil.which(folder / program if "/" in program else program):
+            return str(folder)
+    why = f"names {program!r}, which is missing or not executable. Correct it, or run `chmod +x`."
+    raise refuse(("run", "notify"), why)
+
+
+def secrets_for(venues: Mapping[str, Venue]) -> dict[str, str]:
+    """The keys that this shell holds. A node's own environment supplies the rest."""
+    names = {name for venue in venues.values() for name in venue.secret_names}
+    return {name: value for name in names if (value := os.environ.get(name))}

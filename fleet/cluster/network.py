@@ -1,0 +1,94 @@
+"""From the head's address to the two IP addresses that Ray must be told."""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+
+from fleet.cluster.nodes import ClusterUnreachable, TurnedAway
+from fleet.errors import Refused
+
+DEFAULT_PORT = 6379
+CONNECT_SECONDS = 4.0
+
+
+@dataclass(frozen=True)
+class Route:
+    head_ip: str
+    port: int
+    own_ip: str
+
+    @property
+    def head(self) -> str:
+        return f"{self.head_ip}:{self.port}"
+
+
+def split(address: str) -> tuple[str, int]:
+    found = re.fullmatch(r"((?:[\w-]{1,63}\.)*[\w-]{1,63}\.?)(?::(\d{1,5}))?", address, re.ASCII)
+    if not found or not 1024 <= (port := int(found[2] or DEFAULT_PORT)) <= 65_535:
+        raise TurnedAway(
+            f"{address!r} is not a head's address. Give a host name or IPv4 address, and a port "
+            f"from 1024 up, as in head.lan:{DEFAULT_PORT}"
+        )
+    return found[1], port
+
+
+def checked_ip(ip: str) -> str:
+    try:
+        return str(IPv4Address(ip))
+    except ValueError:
+        raise Refused(f"--ip takes this machine's IPv4 address, not {ip!r}.") from None
+
+
+def route_to(address: str, own_ip: str | None = None) -> Route:
+    """See that the head answers. This machine's address is the one that the call came from."""
+    host, port = split(address)
+    head_ip = _resolve(host)
+    try:
+        with socket.create_connection((head_ip, port), CONNECT_SECONDS) as call:
+            caller = call.getsockname()[0]
+    except OSError as error:
+        raise ClusterUnreachable(
+            f"no head answers at {address} ({error.strerror or error}). "
+            "Start it there with `fleet node head`, or correct the address"
+        ) from None
+    if own_ip:
+        _try_to_listen(own_ip, 0)
+    return Route(head_ip, port, own_ip or caller)
+
+
+def route_of_head(address: str, own_ip: str | None = None) -> Route:
+    """See that this machine can be the head at `address`."""
+    host, port = split(address)
+    ip = own_ip or _resolve(host)
+    if IPv4Address(ip).is_unspecified:
+        raise TurnedAway(f"no node can call {ip}. Give this machine's address on the lab's network")
+    # Debian and Ubuntu put a machine's own name in /etc/hosts as 127.0.1.1.
+    if IPv4Address(ip).is_loopback and not own_ip and host not in (ip, "localhost"):
+        raise TurnedAway(
+            f"{host} means {ip} here, which no other machine can call. "
+            "Give this machine's address on the lab's network with --ip"
+        )
+    _try_to_listen(ip, port)
+    return Route(ip, port, ip)
+
+
+def _resolve(host: str) -> str:
+    try:
+        return socket.gethostbyname(host)
+    except OSError:
+        raise ClusterUnreachable(f"no machine is known as {host}. Try its IP address") from None
+
+
+def _try_to_listen(ip: str, port: int) -> None:
+    try:
+        socket.create_server((ip, port)).close()
+    except OSError as error:
+        where = f"{ip}:{port}" if port else ip
+        raise ClusterUnreachable(
+            f"this machine cannot listen at {where} ({os.strerror(error.errno or 0)}). "
+            "Give one of its own addresses, with a port that is free"
+        ) from None

@@ -1,0 +1,1 @@
+"""`check`, `parity` and `speed`, which each play a slice of a cell on every venue."""

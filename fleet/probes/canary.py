@@ -1,0 +1,131 @@
+"""What a few conversations say of a venue, and of the cell's time and cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+from fleet.analysis import OpenCell, Sandbox, query
+from fleet.store.cell import StoredCell
+from fleet.store.manifest import Manifest
+from fleet.text import counted
+from workers.node.shard import tokens_of
+from workers.settings import Venue
+from workers.usage import Tokens
+
+SIZE = 12
+WORDY_TIMES = 3
+WORDY_TOKENS = 16
+"""A venue is flagged when its replies are so many times another's, and this much longer."""
+
+
+@dataclass(frozen=True)
+class Canary:
+    """Totals over the conversations that were scored."""
+
+    conversations: int
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    request_seconds: float
+    cost_usd: Decimal
+    thought: int
+    cut_short: int
+    unmetered: int
+    """These three count calls."""
+    unscored: list[str]
+
+    @property
+    def reply_tokens(self) -> float:
+        metered = self.calls - self.unmetered
+        return self.output_tokens / metered if metered else 0.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    conversations: int
+    minutes: float
+    cost_usd: Decimal
+    assumes: list[str]
+
+
+def read_canary(stored: StoredCell, venue: Venue) -> Canary:
+    with Sandbox() as sandbox:
+        cell = OpenCell(sandbox, stored)
+        scored = sandbox.rows(f"SELECT calls FROM {cell.whole} WHERE status = 'scored'")
+        causes = sandbox.rows(query("causes", rows=cell.whole))
+    calls = [call for (own,) in scored for call in own]
+    tokens = sum(filter(None, map(tokens_of, calls)), Tokens())
+    return Canary(
+        conversations=len(scored),
+        calls=len(calls),
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        request_seconds=sum(call["seconds"] for call in calls),
+        cost_usd=tokens.cost(venue.price),
+        thought=sum(call["thought"] for call in calls),
+        cut_short=sum(call["cut_short"] for call in calls),
+        unmetered=sum(call["output_tokens"] is None for call in calls),
+        unscored=[f"{count:,} {status}: {cause:.400}" for status, cause, count in causes],
+    )
+
+
+def problems(venue: str, canaries: Mapping[str, Canary], cell: Manifest) -> Iterator[str]:
+    canary = canaries[venue]
+    yield from canary.unscored
+    if canary.thought and cell.model.thinking == "off":
+        yield (
+            f"It reasoned in {canary.thought} of {counted(canary.calls, 'call')} although thinking "
+            '= "off". Turn thinking off on the server'
+        )
+    lengths = {name: other.reply_tokens for name, other in canaries.items() if other.reply_tokens}
+    tersest = min(lengths, key=lengths.__getitem__, default=venue)
+    least = canaries[tersest].reply_tokens
+    if canary.reply_tokens >= max(WORDY_TIMES * least, least + WORDY_TOKENS):
+        yield (
+            f"Its replies average {canary.reply_tokens:,.0f} output tokens, against {least:,.0f} "
+            f"on {tersest}. Look for thinking that the server hides, or another chat template"
+        )
+
+
+def warnings(canary: Canary) -> Iterator[str]:
+    if canary.conversations and not canary.calls:
+        yield "No conversation of the canary asked the model, so it shows nothing."
+    if canary.cut_short:
+        yield f"{counted(canary.cut_short, 'call')} ran out of tokens: see max_tokens in [model]."
+    if canary.unmetered:
+        yield f"{counted(canary.unmetered, 'call')} gave no token count, so the cost is too low."
+
+
+def estimate(
+    cell: Manifest, canaries: Mapping[str, Canary], venues: Mapping[str, Venue]
+) -> Estimate | None:
+    """Venues pull work, so each plays a share that follows its speed."""
+    timed = {name: canary for name, canary in canaries.items() if canary.request_seconds}
+    if not timed:
+        return None
+    paces = {name: _per_minute(name, timed, venues) for name in timed}
+    minutes = cell.planned / sum(paces.values())
+    cost = sum(
+        Decimal(minutes * paces[name] / canary.conversations) * canary.cost_usd
+        for name, canary in timed.items()
+    )
+    seen = counted(min(canary.conversations for canary in timed.values()), "conversation")
+    assumes = [
+        f"the whole cell is like the canary's {seen}",
+        f"it is played on {', '.join(timed)}, with every slot busy and no other work",
+        "a request takes as long under that load as it did in the canary",
+        "no reply is reused, which would lower both figures",
+    ]
+    if free := [name for name in timed if not venues[name].price]:
+        assumes.append(f"a venue with no price is free ({', '.join(free)})")
+    return Estimate(cell.planned, minutes, round(Decimal(cost), 6), assumes)
+
+
+def _per_minute(name: str, timed: Mapping[str, Canary], venues: Mapping[str, Venue]) -> float:
+    """Venues on one server share its lowest cap."""
+    venue, canary = venues[name], timed[name]
+    caps = [venues[other].concurrency for other in timed if venues[other].server == venue.server]
+    requests = 60 * min(caps) / len(caps) * canary.calls / canary.request_seconds
+    return min(requests, venue.rpm or requests) * canary.conversations / canary.calls

@@ -1,1 +1,0 @@
-"""Playing cells: the queue, the scheduler, the runner and the cluster."""

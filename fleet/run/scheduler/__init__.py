@@ -1,5 +1,0 @@
-"""Who plays what, and when to give up: a pure state machine, events in and instructions out."""
-
-from fleet.run.scheduler.machine import Scheduler
-
-__all__ = ["Scheduler"]

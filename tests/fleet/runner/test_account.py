@@ -1,0 +1,98 @@
+"""Money: the ledger, and the budget that is never passed."""
+
+import os
+import random
+import signal
+from decimal import Decimal
+
+import pytest
+
+from fleet.runner.account import Account
+from tests.support.lab import wait_for
+from tests.support.stored import store_cell
+from workers.node.messages import Report
+from workers.usage import Usage
+
+PRICE = {"price": {"input": 0, "output": 1000}}
+"""A reply from the test server has 10 tokens, so it costs a cent."""
+
+
+def billed(*servers):
+    return sum(server.output_tokens for server in servers) / Decimal(1000)
+
+
+def test_a_budget_stops_the_cell_and_a_higher_one_lets_it_finish(lab):
+    servers = [lab.serve(name, venue=PRICE) for name in "ab"]
+    settings = {"cases": 100, "model": {"max_tokens": 20}}
+
+    table = lab.table("submit", lab.cell(**settings, run={"budget_usd": 0.5}), expect=3)
+    assert Decimal("0.4") < billed(*servers) <= Decimal("0.5")
+    assert table["usage"]["cost_usd"] == float(billed(*servers))
+    assert "budget" in lab.fleet("resume", expect=3).stderr
+    assert billed(*servers) <= Decimal("0.5")
+
+    table = lab.table("submit", lab.cell(**settings, run={"budget_usd": 5}))
+    assert table["complete"]
+    assert table["usage"]["cost_usd"] == float(billed(*servers))
+
+
+def test_a_budget_too_small_for_one_request_sends_none(lab):
+    server = lab.serve(venue=PRICE)
+    lab.fleet("submit", lab.cell(run={"budget_usd": 0.001}), expect=3)
+    assert server.requests == 0
+
+
+@pytest.mark.slow
+def test_a_budget_holds_when_the_runner_is_killed(cold_lab):
+    lab = cold_lab
+    server = lab.serve(venue=PRICE, latency=0.2)
+    cell = lab.cell(cases=1000, model={"max_tokens": 10}, run={"budget_usd": 3, "shard_size": 400})
+    process = lab.spawn("submit", cell)
+    wait_for(lambda: server.completions > 20)
+
+    os.kill(lab.progress(committed=0).runner_pid, signal.SIGKILL)
+    server.latency = 0.01
+
+    assert "budget of $3 is spent" in process.communicate()[1]
+    assert process.returncode == 3
+    assert billed(server) <= 3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_allowances_never_add_up_to_more_than_the_budget(cold_lab, seed):
+    """Actors spend all that they may, and runners die without hearing of it."""
+    draw = random.Random(seed)
+    cell = store_cell(cold_lab.cell(cases=1, run={"budget_usd": 100}), "results")
+    spent = {}
+    account, tabs = Account(cell), []
+    for sequence in range(150):
+        if draw.random() < 0.05:
+            account, tabs = Account(cell), []
+        if not tabs or draw.random() < 0.1:
+            tabs.append(account.open(cell, "a"))
+        tab = draw.choice(tabs)
+        so_far = spent.get(tab.id, Decimal(0))
+        report = Report(sequence, Usage(1, cost_usd=so_far), wanted_usd=so_far + draw.randint(0, 3))
+        if draw.random() < 0.1:
+            tab.settle(report)
+            tabs.remove(tab)
+        else:
+            tab.record(report, playing=False)
+            tab.top_up()
+            spent[tab.id] = draw.choice([so_far, tab.entry.granted_usd])
+
+    assert 0 < sum(spent.values()) <= 100
+
+
+def test_one_venue_never_borrows_the_whole_budget_from_another(cold_lab):
+    cell = store_cell(cold_lab.cell(cases=1, run={"budget_usd": 1}), "results")
+    account = Account(cell)
+    greedy, modest = account.open(cell, "a"), account.open(cell, "b")
+    for sequence in range(20):
+        greedy.record(Report(sequence, wanted_usd=Decimal(5)), playing=False)
+        greedy.top_up()
+
+    need = Decimal("0.1")
+    modest.record(Report(0, wanted_usd=need, starved_usd=need), playing=False)
+
+    assert modest.top_up() >= need

@@ -1,0 +1,36 @@
+import pytest
+
+from workers.node import lease
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    class Clock:
+        now = 0.0
+
+        def monotonic(self):
+            return self.now
+
+    monkeypatch.setattr(lease, "time", clock := Clock())
+    return clock
+
+
+def test_a_lease_holds_only_while_it_is_renewed(clock):
+    held = lease.Lease(7)
+    assert not held.valid
+    for clock.now in (100, 104, 108):
+        assert held.renew(7)
+    clock.now = 112.9
+    assert held.valid
+    clock.now = 113
+    assert not held.valid
+
+
+def test_neither_a_late_renewal_nor_another_leases_counts(clock):
+    held = lease.Lease(7)
+    held.renew(7)
+    clock.now = 4
+    assert not held.renew(6)
+    clock.now = 5
+    assert not held.renew(7)
+    assert not held.valid

@@ -1,0 +1,126 @@
+"""The model as one conversation sees it: each call is kept, and so is the first fault."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+
+from workers.bench import Json, Message, Reply, Request
+from workers.client.errors import MESSAGES_LIKE, Fault, Misuse, Rejected
+from workers.records import (
+    Call,
+    Completion,
+    reply_json,
+    request_json,
+)
+
+Complete = Callable[[Request, int], Awaitable[Completion]]
+"""Answers a request made in the given trial, or raises a `Fault`."""
+DEFAULT_MAX_CALLS = 200
+DEFAULT_MAX_IDLE = 600.0
+RAISE_IT = "If that is meant, raise it in [run]"
+GAVE_UP = (
+    "the bench timed out or hung up before the model answered. Lengthen its timeout, as a call "
+    "may wait for a slot"
+)
+WIND_UP_SECONDS = 5.0
+"""How long a bench may go on after a fault, as nothing that it does then can be scored."""
+
+
+class RecordingModel:
+    """The `Model` of one conversation. It keeps each call, and the first fault.
+
+    A bench may catch a fault and carry on, but what it returns then is not scored.
+    """
+
+    def __init__(
+        self, complete: Complete, trial: int, max_calls: int, max_idle: float = DEFAULT_MAX_IDLE
+    ) -> None:
+        self._complete = complete
+        self._trial = trial
+        self._max_calls = max_calls
+        self._calls: list[Call | None] = []
+        self._max_idle = max_idle
+        self._waiting = 0
+        self._active_at = time.monotonic()
+        self._watchdog: asyncio.TimerHandle | None = None
+        self.fault: Fault | None = None
+        self.gave_up = False
+        """The bench stopped waiting for a reply. How long that takes is the queue's doing too."""
+
+    @property
+    def calls(self) -> list[Call]:
+        """The answered calls, in the order in which they were asked."""
+        return [call for call in self._calls if call]
+
+    async def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Message] | None = None,
+        schema: Mapping[str, Json] | None = None,
+        seed: int | None = None,
+    ) -> Reply:
+        return (await self.ask(Request(messages, tools, schema, seed))).reply
+
+    async def ask(self, request: Request) -> Completion:
+        position = len(self._calls)
+        if position >= self._max_calls:
+            self.spoil(
+                Rejected(f"it asked the model more than max_calls = {position} times. {RAISE_IT}")
+            )
+        if isinstance(request.messages, str | dict):
+            self.spoil(Misuse(f"messages is a {type(request.messages).__name__}. {MESSAGES_LIKE}"))
+        if self.fault:
+            # A bench that swallows faults in a loop must still give the event loop a turn.
+            await asyncio.sleep(0)
+            raise self.fault.with_traceback(None)
+        asked = request_json(request)
+        self._calls.append(None)
+        self._waiting += 1
+        try:
+            completion = await self._complete(Request(**json.loads(asked)), self._trial)
+        except Fault as fault:
+            self.spoil(fault)
+            raise
+        except asyncio.CancelledError:
+            self.gave_up = True
+            raise
+        finally:
+            self._waiting -= 1
+            self._active_at = time.monotonic()
+        self._calls[position] = Call(asked, reply_json(completion.reply), completion)
+        return completion
+
+    def spoil(self, fault: Fault) -> None:
+        """Keep the conversation from being scored."""
+        self.fault = self.fault or fault
+
+    @asynccontextmanager
+    async def watched(self) -> AsyncIterator[None]:
+        """Cut the block short if the bench neither asks nor ends. Waiting for a reply is free."""
+
+        def look() -> None:
+            idle = 0.0 if self._waiting else time.monotonic() - self._active_at
+            if idle >= self._max_idle:
+                self.spoil(
+                    Rejected(
+                        f"it neither asked nor ended for max_idle = {self._max_idle:g} s. "
+                        + RAISE_IT
+                    )
+                )
+            if self.fault and idle >= pause:
+                deadline.reschedule(0)
+            else:
+                self._watchdog = loop.call_later(pause, look)
+
+        loop, pause = asyncio.get_running_loop(), min(self._max_idle, WIND_UP_SECONDS)
+        async with asyncio.timeout(None) as deadline:
+            self._watchdog = loop.call_later(pause, look)
+            try:
+                yield
+            finally:
+                self._watchdog.cancel()

@@ -1,0 +1,106 @@
+"""Play a plain `def play` in a thread of its own, with the model on the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from workers.bench import Bench, Case, Json, Message, Reply, Request
+from workers.client.errors import Failed, Fault
+from workers.client.recording import GAVE_UP, RecordingModel
+from workers.harness.gateway import gateway_url
+from workers.records import Completion
+
+OVER = "this conversation is over"
+
+
+async def play_in_thread(bench: Bench, case: Case, model: RecordingModel) -> object:
+    """What `bench.play` returns. Once this ends or is cancelled, the thread's calls fail."""
+    line = _Line(model)
+    try:
+        async with gateway_url(line) as url:
+            blocking = _BlockingModel(line, url, asyncio.get_running_loop())
+            return await _in_daemon_thread(lambda: bench.play(case, blocking))
+    finally:
+        line.close()
+
+
+class _Line:
+    """A conversation's way to its model. A thread cannot be cancelled, but this can be cut."""
+
+    def __init__(self, model: RecordingModel) -> None:
+        self._model = model
+        self._waiting: set[asyncio.Task[Completion]] = set()
+        self.closed = False
+
+    async def ask(self, request: Request) -> Completion:
+        if self.closed:
+            raise Failed(OVER)
+        asking = asyncio.create_task(self._model.ask(request))
+        self._waiting.add(asking)
+        try:
+            return await asking
+        except asyncio.CancelledError:
+            if self.closed:
+                raise Failed(OVER) from None
+            self.spoil(Failed(GAVE_UP))
+            raise
+        finally:
+            self._waiting.discard(asking)
+
+    def spoil(self, fault: Fault) -> None:
+        self._model.spoil(fault)
+
+    def close(self) -> None:
+        self.closed = True
+        # A bench that gave up on a call can return before its hang-up is noticed.
+        for asking in self._waiting:
+            asking.cancel()
+            self.spoil(Failed(GAVE_UP))
+
+
+class _BlockingModel:
+    def __init__(self, line: _Line, url: str, loop: asyncio.AbstractEventLoop) -> None:
+        self._line = line
+        self._loop = loop
+        self.url = url
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Message] | None = None,
+        schema: Mapping[str, Json] | None = None,
+        seed: int | None = None,
+    ) -> Reply:
+        if self._line.closed:
+            raise Failed(OVER)
+        asking = self._line.ask(Request(messages, tools, schema, seed))
+        return asyncio.run_coroutine_threadsafe(asking, self._loop).result().reply
+
+
+async def _in_daemon_thread(work: Callable[[], object]) -> object:
+    """Unlike an executor's thread, one that is stuck never keeps the process from ending."""
+    loop = asyncio.get_running_loop()
+    ended = asyncio.Event()
+    result: object = None
+    error: BaseException | None = None
+
+    def run() -> None:
+        nonlocal result, error
+        try:
+            result = work()
+        except (Exception, SystemExit) as raised:  # noqa: BLE001 - raised again on the loop
+            error = raised
+        except BaseException as raised:  # noqa: BLE001 - on the loop it would pass for a Ctrl-C
+            error = RuntimeError(repr(raised)).with_traceback(raised.__traceback__)
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(ended.set)
+
+    threading.Thread(target=run, name="conversation", daemon=True).start()
+    await ended.wait()
+    if error:
+        raise error
+    return result

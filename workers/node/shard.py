@@ -1,0 +1,185 @@
+"""The Parquet form of a batch of played conversations."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from typing import Any, Final
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from workers.bench import Reply, ToolCall
+from workers.columns import ColumnType, column_type
+from workers.records import Call, Completion, Conversation, case_sha256, to_json, transcript_sha256
+from workers.usage import Tokens
+
+COMPRESSION: Final = "zstd"
+STAMP_KEY = b"fleet.stamp"
+"""In the file's metadata: the stamp of the results folder that it was played for."""
+FACTS_KEY = b"fleet.facts"
+"""In the file's metadata: JSON that lists the types which each fact has in this file."""
+
+FactTypes = dict[str, set[ColumnType]]
+
+
+def _fields(**types: Any) -> list[pa.Field[Any]]:
+    return [pa.field(name, kind) for name, kind in types.items()]
+
+
+_TURN = _fields(speaker=pa.string(), text=pa.string(), tool_calls=pa.string(), answers=pa.int32())
+_CALL = _fields(
+    request=pa.string(),
+    text=pa.string(),
+    reply=pa.string(),
+    cut_short=pa.bool_(),
+    thought=pa.bool_(),
+    reused=pa.bool_(),
+    attempts=pa.int32(),
+    seconds=pa.float64(),
+    uncached_tokens=pa.int64(),
+    cache_read_tokens=pa.int64(),
+    cache_write_tokens=pa.int64(),
+    output_tokens=pa.int64(),
+)
+SCHEMA = pa.schema(
+    _fields(
+        case_id=pa.string(),
+        trial=pa.int32(),
+        generation=pa.int32(),
+        unit=pa.string(),
+        dials=pa.string(),
+        case_sha256=pa.string(),
+        venue=pa.string(),
+        status=pa.string(),
+        cause=pa.string(),
+        raised=pa.bool_(),
+        outcome=pa.string(),
+        reason=pa.string(),
+        facts=pa.string(),
+        record=pa.string(),
+        transcript_sha256=pa.string(),
+        started_at=pa.float64(),
+        seconds=pa.float64(),
+        # Sums over `calls`, so that a table need not read the nested columns.
+        call_count=pa.int32(),
+        reused_count=pa.int32(),
+        input_tokens=pa.int64(),
+        output_tokens=pa.int64(),
+        turns=pa.list_(pa.struct(_TURN)),
+        calls=pa.list_(pa.struct(_CALL)),
+    )
+)
+
+
+def parquet(table: pa.Table, **options: Any) -> bytes:
+    """Any table as the contents of a Parquet file."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression=COMPRESSION, **options)
+    return sink.getvalue().to_pybytes()
+
+
+def reader(content: bytes) -> pq.ParquetReader:
+    """Open a Parquet file's contents, at less cost than `pq.ParquetFile`."""
+    file = pq.ParquetReader()
+    file.open(pa.BufferReader(content))
+    return file
+
+
+def encode(
+    conversations: Sequence[Conversation],
+    *,
+    venue: str,
+    stamp: str,
+    generations: Iterable[int] | None = None,
+) -> bytes:
+    """One shard file. `generations` goes with `conversations`, and defaults to all zero."""
+    numbers = [0] * len(conversations) if generations is None else generations
+    rows = [_row(c, venue, number) for c, number in zip(conversations, numbers, strict=True)]
+    types = {name: sorted(kinds) for name, kinds in _fact_types(conversations).items()}
+    schema = SCHEMA.with_metadata({STAMP_KEY: stamp, FACTS_KEY: json.dumps(types)})
+    return parquet(pa.Table.from_pylist(rows, schema), write_statistics=False)
+
+
+def decode_call(row: Mapping[str, Any]) -> Call:
+    rest = json.loads(row["reply"])
+    tool_calls = [ToolCall(**call) for call in rest["tool_calls"]]
+    reply = Reply(row["text"], tool_calls, rest["message"], row["cut_short"])
+    how = {name: row[name] for name in ("thought", "reused", "seconds", "attempts")}
+    return Call(row["request"], row["reply"], Completion(reply, tokens_of(row), **how))
+
+
+def tokens_of(call: Mapping[str, Any]) -> Tokens | None:
+    """Of a stored call. `None` where the server gave no count."""
+    counts = [call[f"{kind.name}_tokens"] for kind in fields(Tokens)]
+    return None if None in counts else Tokens(*counts)
+
+
+def add_fact_types(known: FactTypes, more: FactTypes) -> None:
+    for name, types in more.items():
+        known.setdefault(name, set()).update(types)
+
+
+def fact_types_in(file: pq.ParquetReader) -> FactTypes:
+    listed = json.loads((file.metadata.metadata or {})[FACTS_KEY])
+    return {name: set(types) for name, types in listed.items()}
+
+
+def _fact_types(conversations: Iterable[Conversation]) -> FactTypes:
+    types: FactTypes = {}
+    for conversation in conversations:
+        for name, value in conversation.facts.items():
+            seen = types.setdefault(name, set())
+            if value is not None:
+                seen.add(column_type(value))
+    return types
+
+
+def _row(conversation: Conversation, venue: str, generation: int) -> dict[str, Any]:
+    case, scored = conversation.case, conversation.status == "scored"
+    completions = [call.completion for call in conversation.calls]
+    tokens = [completion.tokens for completion in completions if completion.tokens]
+    return {
+        "case_id": case.id,
+        "trial": conversation.trial,
+        "generation": generation,
+        "unit": case.unit,
+        "dials": to_json(dict(case.dials)),
+        "case_sha256": case_sha256(case),
+        "venue": venue,
+        "status": conversation.status,
+        "cause": conversation.cause,
+        "raised": conversation.raised,
+        "outcome": conversation.outcome,
+        "reason": conversation.reason,
+        "facts": to_json(conversation.facts),
+        "record": conversation.record,
+        "transcript_sha256": transcript_sha256(conversation.turns) if scored else None,
+        "started_at": conversation.started_at,
+        "seconds": conversation.seconds,
+        "call_count": len(completions),
+        "reused_count": sum(completion.reused for completion in completions),
+        "input_tokens": sum(count.input for count in tokens),
+        "output_tokens": sum(count.output for count in tokens),
+        "turns": [(t.speaker, t.text, t.tool_calls, t.answers) for t in conversation.turns],
+        "calls": [_call(call) for call in conversation.calls],
+    }
+
+
+def _call(call: Call) -> dict[str, Any]:
+    completion, tokens = call.completion, call.completion.tokens
+    return {
+        "request": call.request,
+        "text": completion.reply.text,
+        "reply": call.reply,
+        "cut_short": completion.reply.cut_short,
+        "thought": completion.thought,
+        "reused": completion.reused,
+        "attempts": completion.attempts,
+        "seconds": completion.seconds,
+        "uncached_tokens": tokens and tokens.uncached,
+        "cache_read_tokens": tokens and tokens.cache_read,
+        "cache_write_tokens": tokens and tokens.cache_write,
+        "output_tokens": tokens and tokens.output,
+    }

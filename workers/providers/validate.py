@@ -1,0 +1,188 @@
+"""What can be said of a venue and a `[model]` table before any request is sent."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlsplit
+
+from workers.bench import Json
+from workers.client import kinds
+from workers.client.keys import HEADER_VALUE
+from workers.settings import Identity, ModelSettings, Venue
+
+_SPELLINGS = {
+    "name": ("model",),
+    "seed": ("seed", "random_seed"),
+    **{key: (key,) for key in kinds.SAMPLING},
+    "max_tokens": (
+        *("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"),
+        *("n_predict", "num_predict"),
+    ),
+    "thinking": (
+        *("thinking", "think", "enable_thinking", "reasoning", "reasoning_effort", "effort"),
+        *("reasoning_budget", "thinking_budget", "thinking_budget_tokens", "thinking_token_budget"),
+    ),
+}
+_MODEL_KEYS = {field: key for key, fields in _SPELLINGS.items() for field in fields}
+_SETTING_TABLES = ("chat_template_kwargs", "options", "output_config", "extra_body")
+_FLEETS_OWN = ("messages", "system", "tools", "response_format", "stream", "n", "n_cmpl", "best_of")
+_FRAMING = ("content-length", "transfer-encoding")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_SECRET_NAME = re.compile(
+    r"(^|[-_])((api|access)?key|(access)?token|secret|passw(or)?d|auth(orization)?|cookie"
+    r"|sig(nature)?|credentials?)$",
+    re.IGNORECASE,
+)
+_SECRET_VALUE = re.compile(r"(^|/)(sk-[\w-]{16,}|hf_\w{16,})|^(bearer|basic) \S", re.IGNORECASE)
+_LARGEST_SEED = {"llamacpp": 2**32 - 2}
+_OLLAMA_DEFAULTS = {"temperature": 1.0, "top_p": 1.0}
+
+
+@dataclass(frozen=True)
+class Review:
+    refusals: list[str]
+    """Reasons not to run."""
+    warnings: list[str]
+    """Settings that the server would ignore."""
+
+
+def review(venue: Venue, model: ModelSettings) -> Review:
+    refusals = [
+        *_refused_settings(venue, model),
+        *_refused_body(venue.extra_body, "extra_body"),
+        *_refused_url(venue),
+        *_refused_headers(venue),
+    ]
+    return Review(refusals, list(_ignored(venue, model)))
+
+
+def sampling_warning(
+    model: ModelSettings, venues: Mapping[str, tuple[Venue, Identity]]
+) -> str | None:
+    """Name the sampling keys that a cell leaves to servers that may not agree on them."""
+    differences = {}
+    for key in kinds.SAMPLING:
+        if getattr(model, key) is not None:
+            continue
+        defaults = {name: _default(key, *pair) for name, pair in venues.items()}
+        # Servers of one kind that report nothing are taken to agree.
+        if len({venues[n][0].kind if d is None else d for n, d in defaults.items()}) > 1:
+            differences[key] = ", ".join(
+                f"{name} {'unknown' if value is None else format(value, 'g')}"
+                for name, value in defaults.items()
+            )
+    if not differences:
+        return None
+    listed = "; ".join(f"{key}: {values}" for key, values in differences.items())
+    return (
+        f"The cell leaves sampling to servers whose defaults may differ ({listed}). "
+        f"Set {', '.join(differences)} in [model]."
+    )
+
+
+def _default(key: str, venue: Venue, identity: Identity) -> float | None:
+    reported = _OLLAMA_DEFAULTS if venue.kind == "ollama" else identity.get("sampling", {})
+    value: float | None = reported.get(key)
+    return value
+
+
+def _refused_settings(venue: Venue, model: ModelSettings) -> Iterator[str]:
+    largest = _LARGEST_SEED.get(venue.kind, 2**63 - 1)
+    if model.seed is not None and model.seed > largest:
+        yield f"seed must be at most {largest} on {venue.kind}."
+    if not kinds.is_claude(venue):
+        return
+    sent = kinds.sampling(venue, model)
+    if sent.pop("min_p", None) is not None:
+        yield "Anthropic has no min_p: remove it from [model]."
+    if (
+        venue.kind == "anthropic"
+        and kinds.anthropic_version(venue, model) >= kinds.NEWEST_ANTHROPIC
+    ):
+        for key in sent:
+            yield f"This anthropic-version refuses {key}: remove it from [model], or the header."
+    elif re.search(r"haiku-5[-.]5", venue.served_name):
+        # It takes one of these, and LiteLLM passes only the first on.
+        fixed = {"temperature": 1.0} | ({"top_p": 0.99} if venue.kind == "anthropic" else {})
+        for key, value in sent.items():
+            if fixed.get(key) != value or (key == "top_p" and "temperature" in sent):
+                yield f"{venue.served_name} refuses {key} = {value:g}: remove it from [model]."
+    elif sent.get("temperature", 0) > 1:
+        yield "Anthropic refuses a temperature above 1: lower it in [model]."
+
+
+def _refused_body(body: Mapping[str, Json], where: str) -> Iterator[str]:
+    for field, value in body.items():
+        if field in _MODEL_KEYS:
+            yield f"{where}.{field} sets the model's {_MODEL_KEYS[field]}: set that in [model]."
+        elif field in _FLEETS_OWN:
+            yield f"{where}.{field} changes the request that a bench makes: remove it."
+        elif field == "api_key":
+            yield f"{where}.{field} holds a key: name its variable in api_key_env instead."
+        elif field in _SETTING_TABLES and isinstance(value, dict):
+            yield from _refused_body(value, f"{where}.{field}")
+        elif not _is_json(value):
+            yield f"{where}.{field} holds a date or a number that JSON cannot carry: quote it."
+
+
+def _is_json(value: object) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _refused_url(venue: Venue) -> Iterator[str]:
+    url = urlsplit(venue.url)
+    in_query = any(_is_secret(name, value) for name, value in parse_qsl(url.query))
+    if "@" in url.netloc or in_query or _SECRET_VALUE.search(url.path):
+        yield (
+            "url holds a key or password, and would be stored with the results: "
+            "name its variable in api_key_env or headers_env instead."
+        )
+    if urlsplit(venue.proxy or "").password:
+        yield (
+            "proxy holds a password, and would be stored with the results: "
+            "name a variable for Proxy-Authorization in headers_env instead."
+        )
+
+
+def _refused_headers(venue: Venue) -> Iterator[str]:
+    for setting, headers in (("headers", venue.headers), ("headers_env", venue.headers_env)):
+        for name in headers:
+            if not _HEADER_NAME.fullmatch(name):
+                yield f"{setting} has a name that HTTP cannot carry: use letters, digits and '-'."
+            elif name.lower() in _FRAMING:
+                yield f"{setting}.{name} is set for each request: remove it."
+    for name, value in venue.headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            continue
+        if _is_secret(name, value):
+            yield (
+                f"headers.{name} looks like a secret, and would be stored with the results: "
+                "name its variable in api_key_env or headers_env instead."
+            )
+        elif not HEADER_VALUE.fullmatch(value):
+            yield f"headers.{name} has a character that HTTP cannot carry: use printable ASCII."
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def _ignored(venue: Venue, model: ModelSettings) -> Iterator[str]:
+    for key in kinds.ignored_keys(venue):
+        if getattr(model, key) is not None:
+            effect = ", so replies will not repeat" if key == "seed" else ""
+            yield f"This {venue.kind} venue ignores {key}{effect}."
+    if venue.prompt_cache is not None and venue.kind != "llamacpp" and not kinds.is_claude(venue):
+        yield f"This {venue.kind} venue ignores prompt_cache: set the cache on the server."
+    if model.thinking != "off" and venue.kind in ("vllm", "llamacpp"):
+        yield (
+            f'On {venue.kind}, thinking = "{model.thinking}" only turns thinking on, '
+            "unless the model's template has levels."
+        )
