@@ -22,12 +22,7 @@ from workers.client.recording import (
     RecordingModel,
 )
 from workers.columns import check_column_names
-from workers.records import (
-    Conversation,
-    storable,
-    store_turns,
-    to_json,
-)
+from workers.records import Conversation, storable, store_turns, to_json
 
 
 async def play(
@@ -51,7 +46,7 @@ async def play(
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
     if model.gave_up:
-        model.spoil(Failed(GAVE_UP))
+        model.invalidate(Failed(GAVE_UP))
     if isinstance(model.fault, VenueDown):
         raise model.fault
     if isinstance(model.fault, Misuse):
@@ -82,6 +77,7 @@ def _run(bench: Bench, case: Case, model: RecordingModel) -> Any:
 
 
 def scored(case: Case, trial: int, result: object) -> Conversation:
+    """The record of what a bench returned. Raises if it cannot be stored."""
     if not isinstance(result, Result):
         raise TypeError(f"play must return a Result, not {type(result).__name__}")
     if not isinstance(result.outcome, str):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -29,7 +30,7 @@ def _is_variable(name: str) -> str:
 
 
 def reworded(advice: str) -> WrapValidator:
-    """Say this in place of the pattern that a string does not match."""
+    """A validator that reports `advice` in place of the pattern that a string does not match."""
 
     def validate(value: object, inner: ValidatorFunctionWrapHandler) -> object:
         try:
@@ -40,7 +41,17 @@ def reworded(advice: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
-Kind = Literal["vllm", "llamacpp", "ollama", "litellm", "openai", "anthropic"]
+# The providers import this module, so their names are read from the folder instead.
+_PROVIDER_MODULES = {path.stem for path in Path(__file__).parent.glob("providers/[a-z]*.py")}
+KINDS = tuple(sorted(_PROVIDER_MODULES - {"base", "chat_format", "identify", "validate"}))
+"""The kinds of server. Each is the name of a module in `workers.providers`."""
+if TYPE_CHECKING:
+    Kind = str
+else:
+    Kind = Literal[KINDS]
+
+SAMPLING = ("temperature", "top_p", "top_k", "min_p")
+"""The sampling keys of `[model]`."""
 Thinking = Literal["off", "low", "medium", "high"]
 Dollars = Annotated[Decimal, Field(ge=0, strict=False)]
 Text = Annotated[str, Field(min_length=1)]
@@ -157,12 +168,12 @@ class Venue(Settings):
 
     @property
     def server(self) -> str:
-        """What the cap belongs to."""
+        """The server as seen from its node. Venues that name the same one share a cap."""
         return f"{self.address} on {self.node or 'the head'}"
 
     @property
     def address(self) -> str:
-        """The same for any spelling of one server's URL."""
+        """Host, port and path, the same for any spelling of one server's URL."""
         url = urlsplit(self.base_url)
         host = "127.0.0.1" if url.hostname == "localhost" else url.hostname
         port = url.port or (443 if url.scheme == "https" else 80)

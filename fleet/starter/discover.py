@@ -11,13 +11,15 @@ from typing import Any
 
 import httpx
 
-from fleet.config.files import validate
+from fleet.config import files
 from fleet.errors import Refused, suggest
-from workers.providers.validate import review
-from workers.settings import Kind, ModelSettings, Venue
+from workers.providers.base import USUAL_CAP, provider_class
+from workers.providers.validate import validate
+from workers.settings import KINDS, Kind, ModelSettings, Venue
 
 TIMEOUT_SECONDS = 10
-USUAL_CAP = 4
+FALLBACK_KIND = "openai"
+"""For a server that no provider recognises."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,12 @@ class Discovered:
 
 
 def discover(url: str, model: str | None, api_key_env: str | None) -> Discovered:
+    """A venue for the server at `url`, with `model` or else the first chat model that it lists."""
     root = re.sub(r"(/chat/completions|/models)?/*$", "", url, count=1)
     given = {"url": root if "://" in url else f"http://{root}", "api_key_env": api_key_env}
-    draft = {"kind": "openai", "model": "unknown", "concurrency": USUAL_CAP} | given
-    venue = validate(Venue, draft, lambda key: Path("fleet init"))
-    if refusals := review(venue, ModelSettings(name=venue.model)).refusals:
+    draft = {"kind": FALLBACK_KIND, "model": "unknown", "concurrency": USUAL_CAP} | given
+    venue = files.validate(Venue, draft, lambda key: Path("fleet init"))
+    if refusals := validate(venue, ModelSettings(name=venue.model)).refusals:
         raise Refused(refusals[0])
     base = venue.base_url
     with httpx.Client(headers=_key(api_key_env), timeout=TIMEOUT_SECONDS, trust_env=False) as http:
@@ -70,19 +73,11 @@ def _model_cards(http: httpx.Client, url: str) -> dict[str, Any]:
 
 
 def _kind_and_cap(http: httpx.Client, root: str, card: dict[str, Any]) -> tuple[Kind, int]:
-    def answer(route: str) -> Any:
+    def fetch(route: str) -> Any:
         with suppress(httpx.HTTPError, ValueError):
             return http.get(root + route).raise_for_status().json()
         return None
 
-    match card.get("owned_by"):
-        case "vllm":
-            return "vllm", USUAL_CAP
-        case "llamacpp":
-            match answer("/props"):
-                case {"total_slots": int(slots)} if slots > 0:
-                    return "llamacpp", slots
-            return "llamacpp", USUAL_CAP
-    if isinstance(version := answer("/api/version"), dict) and "version" in version:
-        return "ollama", 1  # it serves one request at a time unless told otherwise
-    return "litellm" if isinstance(answer("/health/liveliness"), str) else "openai", USUAL_CAP
+    kinds = sorted(KINDS, key=lambda kind: provider_class(kind).recognition_order)
+    kind = next((k for k in kinds if provider_class(k).recognises(card, fetch)), FALLBACK_KIND)
+    return kind, provider_class(kind).default_cap(fetch)

@@ -20,7 +20,7 @@ from email.utils import formatdate
 
 from aiohttp import web
 
-from workers.client.kinds import PROBE
+from workers.client.retries import PROBE
 from workers.clock import now
 
 LONGEST_HOLD = 120

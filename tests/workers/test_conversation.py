@@ -3,6 +3,7 @@ import contextlib
 
 import pytest
 
+from tests.support.simulation import simulated
 from workers.bench import Bench, Case, Reply, Result, Turn
 from workers.client.errors import Failed, Rejected, VenueDown
 from workers.conversation import play
@@ -86,16 +87,17 @@ async def test_a_loop_that_swallows_every_fault_is_cut_short():
     assert "max_calls = 3" in ended.cause
 
 
+@simulated
 async def test_a_bench_that_hangs_is_rejected_but_a_slow_model_is_no_hang():
     async def slow(request, trial):
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(1500)
         return Completion(Reply("hi"))
 
     async def hanging(model):
         await asyncio.Event().wait()
 
-    assert "max_idle = 0.2 s" in (await played(hanging, max_idle=0.2)).cause
-    assert (await played(swallowing, slow, max_idle=0.2)).status == "scored"
+    assert "max_idle = 600 s" in (await played(hanging)).cause
+    assert (await played(swallowing, slow)).status == "scored"
 
 
 @pytest.mark.parametrize(
@@ -128,6 +130,7 @@ async def test_a_call_is_recorded_as_it_was_asked():
     assert call.request == '{"messages":[{"role":"user","content":"first"}]}'
 
 
+@simulated
 async def test_a_bench_that_stops_waiting_is_failed_not_scored():
     async def never(request, trial):
         await asyncio.Event().wait()

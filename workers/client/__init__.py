@@ -1,1 +1,1 @@
-"""Asking a model: dialects, faults, retries, limits, money and reuse."""
+"""Asking any kind of server: errors, retries, limits, money, reuse and HTTP."""

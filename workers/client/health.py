@@ -1,4 +1,4 @@
-"""Whether a venue is in, and the waits that end when it is not."""
+"""Whether a venue is up, and waits that end when it goes down."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ from workers.client.errors import VenueDown
 
 
 class Health:
+    """A venue is up until `fail` is called, and then down until `recover` is."""
+
     def __init__(self) -> None:
         self.good_since = -math.inf
         """The latest time of sending among the requests that were answered."""
         self.answered_at = -math.inf
-        self._fault: VenueDown | None = None
+        self.fault: VenueDown | None = None
+        """Why the venue is down, or `None` while it is up. Any thread may read it."""
         self._waits: set[asyncio.Timeout] = set()
 
     def answered(self, sent_at: float, now: float) -> None:
@@ -22,21 +25,22 @@ class Health:
         self.answered_at = now
 
     def fail(self, fault: VenueDown) -> None:
-        """End every wait, and refuse every call, until `recover`."""
-        if self._fault is None or not isinstance(self._fault, type(fault)):
-            self._fault = fault
+        """End every wait. The first fault is kept, unless a `VenueOut` follows a `VenueDown`."""
+        if self.fault is None or not isinstance(self.fault, type(fault)):
+            self.fault = fault
         while self._waits:
             self._waits.pop().reschedule(0)
 
     def recover(self) -> None:
-        self._fault = None
+        self.fault = None
 
     def require(self) -> None:
-        if self._fault:
-            raise type(self._fault)(*self._fault.args)
+        """Raise the fault, if the venue is down."""
+        if self.fault:
+            raise type(self.fault)(*self.fault.args)
 
     async def wait(self, something: Awaitable[object]) -> None:
-        """Await it, unless the venue fails first. Callers `require` before they make it."""
+        """Await it, or raise the fault if the venue goes down meanwhile. Call `require` first."""
         try:
             async with asyncio.timeout(None) as wait:
                 self._waits.add(wait)

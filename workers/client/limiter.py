@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 
+from workers import clock
+
 CALM = 1.0
-"""Seconds without pushback before a slowed gate starts to climb."""
+"""Seconds without pushback before a slowed limiter starts to climb."""
 
 
 class Limiter:
-    """Hands out a server's slots in order of arrival. Every client of that server shares it."""
+    """Hands out a server's slots in order of arrival. All its sessions share one limiter."""
 
     def __init__(self, cap: int) -> None:
         self.in_flight = 0
@@ -30,6 +31,7 @@ class Limiter:
 
     @property
     def cap(self) -> int:
+        """The most requests in flight. It may be changed at any time."""
         return self._cap
 
     @cap.setter
@@ -69,7 +71,7 @@ class Limiter:
         self.in_flight -= 1
         self._admit()
 
-    def lull(self) -> asyncio.Future[None]:
+    def wait_idle(self) -> asyncio.Future[None]:
         """Resolves when a slot would otherwise stand empty. It does not count as waiting."""
         idler = asyncio.get_running_loop().create_future()
         self._idlers.append(idler)
@@ -83,14 +85,14 @@ class Limiter:
         though by no more than half at a time.
         """
         self._slowed_to = max(1, self.limit // 2, min(self.limit, self.in_flight - 1))
-        now = time.monotonic()
+        now = clock.now()
         self._closed_until = max(self._closed_until, now + pause)
         self._calm_at = max(self._calm_at, now + 2 * pause + CALM)
         self._answers, self._step = 0, 1
 
     def answered(self) -> None:
         """A request got its reply. Each calm round of replies doubles the step to the cap."""
-        if self._slowed_to is None or time.monotonic() < self._calm_at:
+        if self._slowed_to is None or clock.now() < self._calm_at:
             return
         self._answers += 1
         if self._answers >= self._slowed_to:
@@ -99,12 +101,12 @@ class Limiter:
             self._answers, self._step = 0, self._step * 2
 
     def _is_open(self) -> bool:
-        return self.in_flight < self.limit and time.monotonic() >= self._closed_until
+        return self.in_flight < self.limit and clock.now() >= self._closed_until
 
     def _take(self, spacing: float) -> None:
         self.in_flight += 1
         if spacing:
-            self._closed_until = time.monotonic() + spacing
+            self._closed_until = clock.now() + spacing
 
     def _admit(self) -> None:
         waited = len(self._queue)
@@ -118,8 +120,8 @@ class Limiter:
         if self._idlers and not self._queue and self._is_open():
             self._wake_an_idler()
         elif (self._queue or self._idlers) and self.in_flight < self.limit and not self._timer:
-            delay = self._closed_until - time.monotonic()
-            self._timer = asyncio.get_running_loop().call_later(delay, self._reopen)
+            due = self._closed_until
+            self._timer = asyncio.get_running_loop().call_at(due, self._reopen, due)
 
     def _wake_an_idler(self) -> None:
         while self._idlers:
@@ -130,6 +132,8 @@ class Limiter:
                 idler.get_loop().call_soon(self._admit)
                 return
 
-    def _reopen(self) -> None:
+    def _reopen(self, due: float) -> None:
         self._timer = None
+        if self._closed_until == due:  # a timer may fire a clock tick early
+            self._closed_until = 0.0
         self._admit()

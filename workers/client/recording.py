@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import json
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
+from workers import clock
 from workers.bench import Json, Message, Reply, Request
 from workers.client.errors import MESSAGES_LIKE, Fault, Misuse, Rejected
-from workers.records import (
-    Call,
-    Completion,
-    reply_json,
-    request_json,
-)
+from workers.records import Call, Completion, reply_json, request_json
 
 Complete = Callable[[Request, int], Awaitable[Completion]]
 """Answers a request made in the given trial, or raises a `Fault`."""
@@ -45,11 +40,11 @@ class RecordingModel:
         self._calls: list[Call | None] = []
         self._max_idle = max_idle
         self._waiting = 0
-        self._active_at = time.monotonic()
+        self._active_at = clock.now()
         self._watchdog: asyncio.TimerHandle | None = None
         self.fault: Fault | None = None
         self.gave_up = False
-        """The bench stopped waiting for a reply. How long that takes is the queue's doing too."""
+        """The bench stopped waiting for a reply, which may only have been queued for a slot."""
 
     @property
     def calls(self) -> list[Call]:
@@ -69,11 +64,13 @@ class RecordingModel:
     async def ask(self, request: Request) -> Completion:
         position = len(self._calls)
         if position >= self._max_calls:
-            self.spoil(
+            self.invalidate(
                 Rejected(f"it asked the model more than max_calls = {position} times. {RAISE_IT}")
             )
         if isinstance(request.messages, str | dict):
-            self.spoil(Misuse(f"messages is a {type(request.messages).__name__}. {MESSAGES_LIKE}"))
+            self.invalidate(
+                Misuse(f"messages is a {type(request.messages).__name__}. {MESSAGES_LIKE}")
+            )
         if self.fault:
             # A bench that swallows faults in a loop must still give the event loop a turn.
             await asyncio.sleep(0)
@@ -84,29 +81,29 @@ class RecordingModel:
         try:
             completion = await self._complete(Request(**json.loads(asked)), self._trial)
         except Fault as fault:
-            self.spoil(fault)
+            self.invalidate(fault)
             raise
         except asyncio.CancelledError:
             self.gave_up = True
             raise
         finally:
             self._waiting -= 1
-            self._active_at = time.monotonic()
+            self._active_at = clock.now()
         self._calls[position] = Call(asked, reply_json(completion.reply), completion)
         return completion
 
-    def spoil(self, fault: Fault) -> None:
+    def invalidate(self, fault: Fault) -> None:
         """Keep the conversation from being scored."""
         self.fault = self.fault or fault
 
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[None]:
-        """Cut the block short if the bench neither asks nor ends. Waiting for a reply is free."""
+        """Cancel the block if the bench is idle too long. Waiting for a reply is not idling."""
 
         def look() -> None:
-            idle = 0.0 if self._waiting else time.monotonic() - self._active_at
+            idle = 0.0 if self._waiting else clock.now() - self._active_at
             if idle >= self._max_idle:
-                self.spoil(
+                self.invalidate(
                     Rejected(
                         f"it neither asked nor ended for max_idle = {self._max_idle:g} s. "
                         + RAISE_IT

@@ -1,24 +1,43 @@
-"""Retries, and the question of whose fault it is when they run out."""
+"""Retries, and whether the request or the venue is at fault when they run out."""
 
 from __future__ import annotations
 
 import asyncio
+import math
 import random
-import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
-from workers.client import kinds
-from workers.client.advice import conversation_fault
-from workers.client.errors import Failed, Rejected, VenueDown
-from workers.client.sender import Errand, Sender
-from workers.client.trouble import CROWDED, FINAL, LASTING, UNSENT, Cause, Trouble
+from workers import clock
+from workers.bench import Request
+from workers.client.errors import (
+    CROWDED,
+    FINAL,
+    LASTING,
+    UNSENT,
+    AttemptError,
+    Cause,
+    Failed,
+    Rejected,
+    VenueDown,
+    conversation_message,
+    venue_fault,
+)
+from workers.client.health import Health
+from workers.client.secrets import Secrets
 from workers.records import Completion
+from workers.settings import Venue
 
 BACKOFF = (0.25, 0.5, 1.0, 2.0, 3.0, 3.0)
 """The most seconds before each retry."""
-TIMEOUTS = 3
+MOST_TIMEOUTS = 3
 """The attempts of one request that may run to the deadline."""
-EXCUSES = 50
+MOST_EXCUSED = 50
 """The pushbacks that a request is not blamed for, because others met them too."""
+
+PROBE = Request([{"role": "user", "content": "Reply with the word OK."}])
+"""The tiny request by which a venue's health is judged."""
+PROBE_TOKENS = 16
 PROBE_ATTEMPTS = 3
 PROBE_SECONDS = 20.0
 
@@ -27,56 +46,86 @@ _SUSPECT = (Cause.TIMEOUT, Cause.UNREACHABLE, Cause.INVALID, Cause.FORBIDDEN, Ca
 """Causes for which the venue is probed at once."""
 
 
+@dataclass(slots=True)
+class PendingRequest:
+    """An encoded request, through however many attempts."""
+
+    body: bytes
+    max_tokens: int
+    timeout: float
+    probe: bool = False
+    """A probe skips the queues, and is sent even while the venue is down."""
+    attempts: int = 0
+    throttled_at: float | None = None
+
+
 class Retrier:
-    def __init__(self, sender: Sender) -> None:
-        self._sender = sender
-        self._health = sender.health
-        self._keys = sender.dialect.keys
+    """Repeats a failed attempt, and probes the venue to learn whether others would fail too.
+
+    `attempt` sends a request once. `make_probe` encodes `PROBE`, given its timeout.
+    """
+
+    def __init__(
+        self,
+        venue: Venue,
+        secrets: Secrets,
+        health: Health,
+        attempt: Callable[[PendingRequest], Awaitable[Completion]],
+        make_probe: Callable[[float], PendingRequest],
+    ) -> None:
+        self._venue = venue
+        self._secrets = secrets
+        self._health = health
+        self._attempt = attempt
+        self._make_probe = make_probe
         self._probing: asyncio.Task[None] | None = None
         self._recoveries = 0
         """Requests that were pushed back and later answered."""
 
-    async def send(self, body: bytes) -> Completion:
-        """Raises `Failed` only if the venue answered others before and after the last attempt."""
-        sender = self._sender
-        errand = Errand(body, sender.dialect.model.max_tokens, sender.venue.timeout)
-        strikes = timeouts = excuses = 0
+    async def send(self, request: PendingRequest) -> Completion:
+        """Get a completion, or raise a `Fault`.
+
+        It is `Failed` only if the venue answered others before and after the last attempt.
+        """
+        failures = timeouts = excused = 0
         recoveries = self._recoveries
         while True:
             try:
-                completion = await sender.attempt(errand)
-            except Trouble as caught:
-                trouble = caught
+                completion = await self._attempt(request)
+            except AttemptError as caught:
+                error = caught
             else:
-                self._recoveries += errand.throttled_at is not None
+                self._recoveries += request.throttled_at is not None
                 return completion
-            if trouble.cause in CROWDED and self._recoveries > recoveries and excuses < EXCUSES:
-                excuses += 1
+            if error.cause in CROWDED and self._recoveries > recoveries and excused < MOST_EXCUSED:
+                excused += 1
             else:
-                strikes += 1
+                failures += 1
             recoveries = self._recoveries
-            timeouts += trouble.cause is Cause.TIMEOUT
-            await self._judge(trouble, suspect=strikes >= len(BACKOFF))
-            if strikes > len(BACKOFF) or timeouts >= TIMEOUTS:
-                raise Failed(conversation_fault(trouble, self._keys, errand.attempts))
+            timeouts += error.cause is Cause.TIMEOUT
+            await self._judge(error, suspect=failures >= len(BACKOFF))
+            if failures > len(BACKOFF) or timeouts >= MOST_TIMEOUTS:
+                raise Failed(conversation_message(error, self._secrets, request.attempts))
             self._health.require()
-            await self._health.wait(asyncio.sleep(_delay(trouble, strikes)))
+            await self._health.wait(asyncio.sleep(_delay(error, failures)))
 
-    async def probe(self, seconds: float) -> Completion:
-        """Get one tiny completion with the cell's settings, or raise the last `Trouble`."""
-        dialect = self._sender.dialect
-        max_tokens = min(dialect.model.max_tokens, kinds.PROBE_TOKENS)
-        body = dialect.encode(kinds.PROBE, dialect.seed(kinds.PROBE, 0), max_tokens)
-        errand = Errand(body, max_tokens, seconds, probe=True)
+    async def probe(self, timeout: float) -> Completion:
+        """Get one tiny completion with the cell's settings, or raise the last `AttemptError`."""
+        request = self._make_probe(timeout)
         while True:
             try:
-                return await self._sender.attempt(errand)
-            except Trouble as trouble:
-                settled = trouble.cause in LASTING | UNSENT | {Cause.TIMEOUT}
-                long_wait = (trouble.retry_after or 0) > max(BACKOFF)
-                if settled or long_wait or errand.attempts >= PROBE_ATTEMPTS:
+                return await self._attempt(request)
+            except AttemptError as error:
+                conclusive = error.cause in LASTING | UNSENT | {Cause.TIMEOUT}
+                long_wait = (error.retry_after or 0) > max(BACKOFF)
+                if conclusive or long_wait or request.attempts >= PROBE_ATTEMPTS:
                     raise
-                await asyncio.sleep(_delay(trouble, errand.attempts))
+                await asyncio.sleep(_delay(error, request.attempts))
+
+    def blame_venue(self, error: AttemptError) -> VenueDown:
+        """The fault for an error that is the venue's own."""
+        has_answered = self._health.answered_at > -math.inf
+        return venue_fault(error, self._venue, self._secrets, has_answered=has_answered)
 
     async def aclose(self) -> None:
         self._health.fail(VenueDown("the client is closed"))
@@ -84,20 +133,20 @@ class Retrier:
             self._probing.cancel()
             await asyncio.wait([self._probing])
 
-    async def _judge(self, trouble: Trouble, *, suspect: bool) -> None:
-        """Raise the fault that this trouble proves, if it proves one."""
-        if trouble.cause in _HOPELESS:
-            raise Rejected(conversation_fault(trouble, self._keys))
+    async def _judge(self, error: AttemptError, *, suspect: bool) -> None:
+        """Raise the fault that this error proves, if it proves one."""
+        if error.cause in _HOPELESS:
+            raise Rejected(conversation_message(error, self._secrets))
         # After a refused connection another model may be listening, so a check must come first.
-        if trouble.cause in FINAL or trouble.cause is Cause.REFUSED:
-            self._health.fail(self._sender.blame(trouble))
-        elif suspect or trouble.cause in _SUSPECT:
-            await self._await_proof_of_life(time.monotonic())
+        if error.cause in FINAL or error.cause is Cause.REFUSED:
+            self._health.fail(self.blame_venue(error))
+        elif suspect or error.cause in _SUSPECT:
+            await self._confirm_venue_answers(clock.now())
         self._health.require()
-        if trouble.cause is Cause.INVALID:
-            raise Rejected(conversation_fault(trouble, self._keys))
+        if error.cause is Cause.INVALID:
+            raise Rejected(conversation_message(error, self._secrets))
 
-    async def _await_proof_of_life(self, since: float) -> None:
+    async def _confirm_venue_answers(self, since: float) -> None:
         """Return once a request sent after `since` is answered. Callers share one probe."""
         while self._health.good_since < since:
             self._health.require()
@@ -106,17 +155,17 @@ class Retrier:
             await self._health.wait(asyncio.shield(self._probing))
 
     async def _probe_for_all(self) -> None:
-        timeout = self._sender.venue.timeout
+        timeout = self._venue.timeout
         # A server that has answered lately may only be busy, and keep the probe in its queue.
-        silent = time.monotonic() - self._health.answered_at >= timeout
+        silent = clock.now() - self._health.answered_at >= timeout
         try:
             await self.probe(min(timeout, PROBE_SECONDS) if silent else timeout)
-        except Trouble as trouble:
-            self._health.fail(self._sender.blame(trouble))
+        except AttemptError as error:
+            self._health.fail(self.blame_venue(error))
         except VenueDown as fault:
             self._health.fail(fault)
 
 
-def _delay(trouble: Trouble, strikes: int) -> float:
-    backoff = BACKOFF[max(strikes - 1, 0)] * random.uniform(0.5, 1.0)
-    return max(backoff, trouble.retry_after or 0.0)
+def _delay(error: AttemptError, failures: int) -> float:
+    backoff = BACKOFF[max(failures - 1, 0)] * random.uniform(0.5, 1.0)
+    return max(backoff, error.retry_after or 0.0)

@@ -41,20 +41,27 @@ class _Kept:
 
 
 class Reuse:
+    """A cache of replies by request body, used only while the venue is shown to be deterministic.
+
+    While `proving`, repeats are sent anyway and compared. After `PROOFS` different requests have
+    matched, reuse is `on`, and one repeat in `AUDIT_EVERY` is still sent. Any mismatch leaves it
+    `broken` for good.
+    """
+
     def __init__(
         self,
         send: Callable[[bytes], Awaitable[Completion]],
-        gate: Limiter,
+        limiter: Limiter,
         health: Health,
         on: bool,
     ) -> None:
         self.state: State = "proving" if on else "off"
         self._send = send
-        self._gate = gate
+        self._limiter = limiter
         self._health = health
         self._memory: OrderedDict[bytes, _Kept] = OrderedDict()
         self._bytes = 0
-        self._flights: dict[bytes, asyncio.Future[Fault | None]] = {}
+        self._in_flight: dict[bytes, asyncio.Future[Fault | None]] = {}
         self._trying: set[bytes] = set()
         self._proven: set[bytes] = set()
         self._deferred: set[asyncio.Future[None]] = set()
@@ -76,13 +83,13 @@ class Reuse:
         return await self._ask(key, body)
 
     def start_over(self) -> None:
-        """The venue is not what it was: forget its replies and its proof."""
+        """Forget the replies and the proof, as the venue's identity has changed."""
         if self.state in ("proving", "on"):
             self._become("proving")
             self._forget()
 
     def _is_repeat(self, key: bytes) -> bool:
-        return key in self._memory or key in self._flights
+        return key in self._memory or key in self._in_flight
 
     def _adds_proof(self, key: bytes) -> bool:
         wanted = len(self._trying) + len(self._proven) < PROOFS
@@ -98,14 +105,14 @@ class Reuse:
     async def _defer(self) -> None:
         """Hold a repeat that would prove nothing until the proof ends or a slot stands empty."""
         self._health.require()
-        lull = self._gate.lull()
-        self._deferred.add(lull)
-        timer = lull.get_loop().call_later(LONGEST_DEFERRAL, _resolve, lull)
+        idle = self._limiter.wait_idle()
+        self._deferred.add(idle)
+        timer = idle.get_loop().call_later(LONGEST_DEFERRAL, _resolve, idle)
         try:
-            await self._health.wait(lull)
+            await self._health.wait(idle)
         finally:
             timer.cancel()
-            self._deferred.discard(lull)
+            self._deferred.discard(idle)
 
     async def _share(self, key: bytes) -> Completion | None:
         """The first reply, once it is in. `None` if its sender gave up, or reuse has ended."""
@@ -115,16 +122,16 @@ class Reuse:
                 # A conversation that is all repeats must still let others run, and be cancelled.
                 await asyncio.sleep(0)
                 return kept.completion()
-            if key not in self._flights:
+            if key not in self._in_flight:
                 break
-            if fault := await asyncio.shield(self._flights[key]):
+            if fault := await asyncio.shield(self._in_flight[key]):
                 raise type(fault)(*fault.args)
         return None
 
     async def _ask(self, key: bytes, body: bytes) -> Completion:
-        leads = key not in self._flights
+        leads = key not in self._in_flight
         if leads:
-            self._flights[key] = asyncio.get_running_loop().create_future()
+            self._in_flight[key] = asyncio.get_running_loop().create_future()
         fault = None
         try:
             completion = await self._send(body)
@@ -133,7 +140,7 @@ class Reuse:
             raise
         finally:
             if leads:
-                self._flights.pop(key).set_result(fault)
+                self._in_flight.pop(key).set_result(fault)
         if kept := self._memory.get(key):
             self._compare(key, kept.completion(), completion)
         elif self.state != "broken":
@@ -159,8 +166,8 @@ class Reuse:
     def _become(self, state: State) -> None:
         self.state = state
         self._proven.clear()
-        for lull in self._deferred:
-            _resolve(lull)
+        for idle in self._deferred:
+            _resolve(idle)
 
     def _forget(self) -> None:
         self._memory.clear()

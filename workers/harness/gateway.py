@@ -62,7 +62,7 @@ class Caller(Protocol):
 
     async def ask(self, request: Request) -> Completion: ...
 
-    def spoil(self, fault: Fault) -> None: ...
+    def invalidate(self, fault: Fault) -> None: ...
 
 
 _gateways: dict[asyncio.AbstractEventLoop, _Gateway] = {}
@@ -84,6 +84,8 @@ async def gateway_url(caller: Caller) -> AsyncIterator[str]:
 
 
 class _Gateway:
+    """One event loop's server, which routes each request to a `Caller` by its token."""
+
     def __init__(self) -> None:
         exempt_loopback()
         # It listens from here on, so an early request waits in the backlog.
@@ -123,7 +125,7 @@ class _Gateway:
             return _error(400, str(fault))
         except Exception as error:  # noqa: BLE001 - a bench that swallowed this must not be scored
             refusal = Misuse(f"model.url refused a request: {error!s:.300}")
-            caller.spoil(refusal)
+            caller.invalidate(refusal)
             return _error(400, str(refusal))
 
 

@@ -18,17 +18,17 @@ OVER = "this conversation is over"
 
 async def play_in_thread(bench: Bench, case: Case, model: RecordingModel) -> object:
     """What `bench.play` returns. Once this ends or is cancelled, the thread's calls fail."""
-    line = _Line(model)
+    closable = _ClosableModel(model)
     try:
-        async with gateway_url(line) as url:
-            blocking = _BlockingModel(line, url, asyncio.get_running_loop())
+        async with gateway_url(closable) as url:
+            blocking = _BlockingModel(closable, url, asyncio.get_running_loop())
             return await _in_daemon_thread(lambda: bench.play(case, blocking))
     finally:
-        line.close()
+        closable.close()
 
 
-class _Line:
-    """A conversation's way to its model. A thread cannot be cancelled, but this can be cut."""
+class _ClosableModel:
+    """A thread cannot be cancelled, so its model is closed instead, and its calls then fail."""
 
     def __init__(self, model: RecordingModel) -> None:
         self._model = model
@@ -45,25 +45,27 @@ class _Line:
         except asyncio.CancelledError:
             if self.closed:
                 raise Failed(OVER) from None
-            self.spoil(Failed(GAVE_UP))
+            self.invalidate(Failed(GAVE_UP))
             raise
         finally:
             self._waiting.discard(asking)
 
-    def spoil(self, fault: Fault) -> None:
-        self._model.spoil(fault)
+    def invalidate(self, fault: Fault) -> None:
+        self._model.invalidate(fault)
 
     def close(self) -> None:
         self.closed = True
         # A bench that gave up on a call can return before its hang-up is noticed.
         for asking in self._waiting:
             asking.cancel()
-            self.spoil(Failed(GAVE_UP))
+            self.invalidate(Failed(GAVE_UP))
 
 
 class _BlockingModel:
-    def __init__(self, line: _Line, url: str, loop: asyncio.AbstractEventLoop) -> None:
-        self._line = line
+    """The model that a plain `def play` is given. Its calls run on the event loop."""
+
+    def __init__(self, model: _ClosableModel, url: str, loop: asyncio.AbstractEventLoop) -> None:
+        self._model = model
         self._loop = loop
         self.url = url
 
@@ -75,9 +77,9 @@ class _BlockingModel:
         schema: Mapping[str, Json] | None = None,
         seed: int | None = None,
     ) -> Reply:
-        if self._line.closed:
+        if self._model.closed:
             raise Failed(OVER)
-        asking = self._line.ask(Request(messages, tools, schema, seed))
+        asking = self._model.ask(Request(messages, tools, schema, seed))
         return asyncio.run_coroutine_threadsafe(asking, self._loop).result().reply
 
 

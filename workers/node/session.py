@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from decimal import Decimal
 
+from workers import clock
 from workers.bench import Request
-from workers.client import survey
-from workers.client.anthropic import MessagesDialect
-from workers.client.errors import VenueOut
-from workers.client.keys import Keys
+from workers.client.budget import Allowance, Meter, worst_case
+from workers.client.errors import CROWDED, UNSENT, AttemptError, Cause, VenueDown, VenueOut
+from workers.client.health import Health
 from workers.client.limiter import Limiter
-from workers.client.openai import ChatDialect
-from workers.client.retries import PROBE_SECONDS, Retrier
+from workers.client.retries import PROBE, PROBE_SECONDS, PROBE_TOKENS, PendingRequest, Retrier
 from workers.client.reuse import Reuse
-from workers.client.sender import Sender
-from workers.client.trouble import Cause, Trouble
+from workers.client.transport import Response, Transport
 from workers.node.messages import Checked
+from workers.providers import identify
+from workers.providers.base import ServerInfo, provider_for
 from workers.records import Completion
 from workers.settings import Identity, ModelSettings, Venue
+from workers.usage import Tokens
+
+ROUTE_SECONDS = 10.0
+"""The timeout of a route that runs no model."""
 
 
-class Client:
-    """Runs on one event loop. Its `meter` may be read from any thread.
+class VenueSession:
+    """Asks one venue for completions, with one cell's model settings.
+
+    A call is encoded by the venue's provider, and is then either reused or sent, with retries.
+    Each attempt reserves its money, takes a slot, is posted and is charged, in that order. It
+    holds neither money nor a slot while it waits to be retried.
 
     `secrets` holds values by variable name, and the environment supplies the rest. `may_send` is
     asked before each send. With `budgeted`, a priced venue sends only within `allowance`.
+
+    A session runs on one event loop. Its `meter` and `health.fault` may be read from any thread.
     """
 
     def __init__(
@@ -32,71 +44,178 @@ class Client:
         venue: Venue,
         model: ModelSettings,
         secrets: Mapping[str, str],
-        gate: Limiter,
+        limiter: Limiter,
         *,
         reuse: bool,
         budgeted: bool,
         may_send: Callable[[], bool] = lambda: True,
     ) -> None:
+        self.meter = Meter(venue.price)
+        self.allowance = Allowance()
+        self.health = Health()
+        self.reuse = Reuse(self._send, limiter, self.health, reuse)
         self._venue = venue
         self._model = model
-        speaks = MessagesDialect if venue.kind == "anthropic" else ChatDialect
-        self._dialect = speaks(venue, model, Keys(venue, secrets))
-        self._sender = Sender(self._dialect, gate, may_send, budgeted=budgeted)
-        self._retrier = Retrier(self._sender)
-        self.reuse = Reuse(self._retrier.send, gate, self._sender.health, reuse)
-        self.meter = self._sender.meter
-        self._identity: Identity | None = None
-        self._drops_tools = False
-        self.allowance = self._sender.allowance
+        self._limiter = limiter
+        self._may_send = may_send
+        self._budgeted = budgeted and venue.price is not None
+        self._spacing = 60 / venue.rpm if venue.rpm else 0.0
+        self._provider = provider = provider_for(venue, model, secrets)
+        self._url = venue.base_url + provider.route
+        self._transport = Transport(venue, provider.secrets, provider.headers(), provider.auth)
+        self._retrier = Retrier(
+            venue, provider.secrets, self.health, self._attempt, self._make_probe
+        )
+        self._checked: ServerInfo | None = None
 
     async def complete(self, request: Request, trial: int) -> Completion:
         """Ask the model. Raises only a `Fault`."""
-        if request.tools and self._drops_tools:
-            self._sender.health.fail(VenueOut(survey.DROPS_TOOLS))
-        self._sender.health.require()
-        seed = self._dialect.seed(request, trial)
-        body = self._dialect.encode(request, seed, self._model.max_tokens)
+        if request.tools and self._checked and self._checked.tools_refusal:
+            self.health.fail(VenueOut(self._checked.tools_refusal))
+        self.health.require()
+        seed = self._provider.seed(request, trial)
+        body = self._provider.encode(request, seed, self._model.max_tokens)
         # A negative seed asks for a random one.
         if (seed is None or seed < 0) and self._model.temperature != 0:
-            return await self._retrier.send(body)
+            return await self._send(body)
         completion = await self.reuse.complete(body)
         if completion.reused:
             self.meter.reused()
         return completion
 
     async def identify(self) -> Identity:
-        """The venue's identity, without a completion."""
-        return (await self._survey()).identity
+        """The venue's identity, without a completion. Raises `VenueDown`."""
+        return (await self._describe()).identity
 
     async def check(self) -> Checked:
-        """Prove the venue with a real completion, and let it back in if it was down."""
-        found = await self._survey()
-        survey.require_context(self._sender, found.identity)
-        probed = await self._probe(found)
-        if self._identity not in (None, found.identity):
+        """Prove the venue with a real completion and restore its health, or raise `VenueDown`."""
+        info = await self._describe()
+        if context := info.identity.get("context"):
+            self._provider.require_context(context)
+        probed = await self._probe(info)
+        if self._checked and self._checked.identity != info.identity:
             self.reuse.start_over()
-        self._identity, self._drops_tools = found.identity, found.drops_tools
-        self._sender.health.recover()
-        warnings = survey.warnings(found, self._venue, self._model, thought=probed.thought)
-        return Checked(found.identity, warnings)
+        self._checked = info
+        self.health.recover()
+        warnings = identify.warnings(self._provider, info, thought=probed.thought)
+        return Checked(info.identity, warnings)
 
     async def aclose(self) -> None:
         await self._retrier.aclose()
-        await self._sender.wire.aclose()
+        await self._transport.aclose()
 
-    async def _survey(self) -> survey.Survey:
+    async def _describe(self) -> ServerInfo:
         try:
-            return await survey.survey(self._sender)
-        except Trouble as trouble:
-            raise self._sender.blame(trouble) from None
+            return await identify.identify(self._provider, self._get)
+        except AttemptError as error:
+            raise self._retrier.blame_venue(error) from None
 
-    async def _probe(self, found: survey.Survey) -> Completion:
+    async def _get(self, url: str) -> Response:
+        """Read one of the server's own routes. It takes a slot, but costs nothing."""
+        await self._limiter.acquire(urgent=True)
+        try:
+            self._require_lease()
+            timeout = min(self._venue.timeout, ROUTE_SECONDS)
+            return await self._transport.exchange(url, None, timeout)
+        finally:
+            self._limiter.release()
+
+    async def _probe(self, info: ServerInfo) -> Completion:
+        """Probe until the server accepts a spelling of the settings, or there is none left."""
         while True:
             try:
                 return await self._retrier.probe(min(self._venue.timeout, PROBE_SECONDS))
-            except Trouble as trouble:
-                if trouble.cause is Cause.NOT_FOUND and found.listed:
-                    raise survey.wrong_model(self._sender, found.listed) from None
-                if trouble.cause is not Cause.INVALID or not self._dialect.respell(trouble.detail):
-                    raise self._sender.blame(trouble) from None
+            except AttemptError as error:
+                if error.cause is Cause.NOT_FOUND and info.other_models:
+                    raise self._provider.wrong_model(info.other_models) from None
+                if error.cause is not Cause.INVALID or not self._provider.respell(error.detail):
+                    raise self._retrier.blame_venue(error) from None
+
+    def _make_probe(self, timeout: float) -> PendingRequest:
+        max_tokens = min(self._model.max_tokens, PROBE_TOKENS)
+        body = self._provider.encode(PROBE, self._provider.seed(PROBE, 0), max_tokens)
+        return PendingRequest(body, max_tokens, timeout, probe=True)
+
+    def _send(self, body: bytes) -> Awaitable[Completion]:
+        return self._retrier.send(PendingRequest(body, self._model.max_tokens, self._venue.timeout))
+
+    async def _attempt(self, request: PendingRequest) -> Completion:
+        """Reserve the money, take a slot and send once.
+
+        Raises `AttemptError`, or `VenueDown` if nothing may be sent.
+        """
+        if not self._budgeted:
+            return await self._attempt_in_slot(request)
+        bound = self._worst_case(request)
+        if request.probe:
+            await self.allowance.reserve(bound, urgent=True)
+        else:
+            self.health.require()
+            await self.health.wait(self.allowance.reserve(bound))
+        try:
+            return await self._attempt_in_slot(request)
+        finally:
+            self.allowance.release(bound, self.meter.charged)
+
+    async def _attempt_in_slot(self, request: PendingRequest) -> Completion:
+        if request.probe:
+            await self._limiter.acquire(self._spacing, urgent=True)
+        else:
+            self.health.require()
+            await self.health.wait(self._limiter.acquire(self._spacing))
+        try:
+            self._require_lease()
+            if not request.probe:
+                self.health.require()
+            return await self._post(request)
+        except AttemptError as error:
+            self._record_failure(request, error)
+            raise
+        except asyncio.CancelledError:
+            self._charge(request, None)
+            raise
+        finally:
+            self._limiter.release()
+
+    async def _post(self, request: PendingRequest) -> Completion:
+        request.attempts += 1
+        sent_at = clock.now()
+        response = await self._transport.exchange(self._url, request.body, request.timeout)
+        now = clock.now()
+        completion = self._provider.completion(response, now - sent_at, request.attempts)
+        self._charge(request, completion.tokens)
+        self.meter.answered(completion.seconds)
+        self.health.answered(sent_at, now)
+        self._limiter.answered()
+        return completion
+
+    def _record_failure(self, request: PendingRequest, error: AttemptError) -> None:
+        self.meter.failed(error.cause.value)
+        if error.cause not in UNSENT:
+            self._charge(request, error.tokens)
+        if error.cause in CROWDED:
+            # A request that is throttled again, while others are answered, says little of the rest.
+            last = request.throttled_at
+            singled_out = last is not None and self.health.answered_at > last
+            if error.cause is not Cause.THROTTLED or not singled_out:
+                self._limiter.slow(error.retry_after or 0.0)
+            request.throttled_at = clock.now()
+
+    def _charge(self, request: PendingRequest, tokens: Tokens | None) -> None:
+        if tokens is None:
+            self.meter.unmetered(self._worst_case(request))
+        else:
+            self.meter.metered(tokens)
+
+    def _worst_case(self, request: PendingRequest) -> Decimal:
+        return worst_case(request.body, request.max_tokens, self._venue.price)
+
+    def _require_lease(self) -> None:
+        if not self._may_send():
+            raise VenueDown(
+                "the lease ran out, as this node has not heard from the head: "
+                "check the network between them"
+            )
+
+
+Client = VenueSession  # TEMPORARY

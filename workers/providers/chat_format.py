@@ -11,7 +11,7 @@ from workers.usage import Tokens
 
 
 def assistant_message(text: str, calls: Sequence[ToolCall]) -> Message:
-    """One that any venue takes back, even where the model's call was broken."""
+    """A message that any venue accepts as history, even where the model's call was broken."""
     message: Message = {"role": "assistant", "content": text}
     if calls:
         message["tool_calls"] = [
@@ -66,7 +66,7 @@ def error_body(message: str) -> Message:
 
 
 def _head(model: str, kind: str) -> Message:
-    """It holds no clock and no random id, so that a bench which keeps it stays repeatable."""
+    """The fields that open a body. No clock or random id, so that a bench stays repeatable."""
     return {"id": "chatcmpl-fleet", "created": 0, "model": model, "object": kind}
 
 

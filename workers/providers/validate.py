@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
 from workers.bench import Json
-from workers.client import kinds
-from workers.client.keys import HEADER_VALUE
-from workers.settings import Identity, ModelSettings, Venue
+from workers.client.secrets import HEADER_VALUE
+from workers.providers.base import Provider, provider_for
+from workers.settings import SAMPLING, Identity, ModelSettings, Venue
 
 _SPELLINGS = {
     "name": ("model",),
     "seed": ("seed", "random_seed"),
-    **{key: (key,) for key in kinds.SAMPLING},
+    **{key: (key,) for key in SAMPLING},
     "max_tokens": (
         *("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"),
         *("n_predict", "num_predict"),
@@ -37,37 +37,45 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SECRET_VALUE = re.compile(r"(^|/)(sk-[\w-]{16,}|hf_\w{16,})|^(bearer|basic) \S", re.IGNORECASE)
-_LARGEST_SEED = {"llamacpp": 2**32 - 2}
-_OLLAMA_DEFAULTS = {"temperature": 1.0, "top_p": 1.0}
 
 
 @dataclass(frozen=True)
-class Review:
+class Validation:
+    """What is wrong with a venue and a `[model]` table, as sentences for the user."""
+
     refusals: list[str]
     """Reasons not to run."""
     warnings: list[str]
     """Settings that the server would ignore."""
 
 
-def review(venue: Venue, model: ModelSettings) -> Review:
+def validate(venue: Venue, model: ModelSettings) -> Validation:
+    provider = provider_for(venue, model, {})
     refusals = [
-        *_refused_settings(venue, model),
+        *provider.refusals(),
         *_refused_body(venue.extra_body, "extra_body"),
         *_refused_url(venue),
         *_refused_headers(venue),
     ]
-    return Review(refusals, list(_ignored(venue, model)))
+    return Validation(refusals, list(_ignored(provider)))
+
+
+review = validate  # TEMPORARY
 
 
 def sampling_warning(
     model: ModelSettings, venues: Mapping[str, tuple[Venue, Identity]]
 ) -> str | None:
     """Name the sampling keys that a cell leaves to servers that may not agree on them."""
+    known = {
+        name: provider_for(venue, model, {}).default_sampling(identity)
+        for name, (venue, identity) in venues.items()
+    }
     differences = {}
-    for key in kinds.SAMPLING:
+    for key in SAMPLING:
         if getattr(model, key) is not None:
             continue
-        defaults = {name: _default(key, *pair) for name, pair in venues.items()}
+        defaults = {name: values.get(key) for name, values in known.items()}
         # Servers of one kind that report nothing are taken to agree.
         if len({venues[n][0].kind if d is None else d for n, d in defaults.items()}) > 1:
             differences[key] = ", ".join(
@@ -81,37 +89,6 @@ def sampling_warning(
         f"The cell leaves sampling to servers whose defaults may differ ({listed}). "
         f"Set {', '.join(differences)} in [model]."
     )
-
-
-def _default(key: str, venue: Venue, identity: Identity) -> float | None:
-    reported = _OLLAMA_DEFAULTS if venue.kind == "ollama" else identity.get("sampling", {})
-    value: float | None = reported.get(key)
-    return value
-
-
-def _refused_settings(venue: Venue, model: ModelSettings) -> Iterator[str]:
-    largest = _LARGEST_SEED.get(venue.kind, 2**63 - 1)
-    if model.seed is not None and model.seed > largest:
-        yield f"seed must be at most {largest} on {venue.kind}."
-    if not kinds.is_claude(venue):
-        return
-    sent = kinds.sampling(venue, model)
-    if sent.pop("min_p", None) is not None:
-        yield "Anthropic has no min_p: remove it from [model]."
-    if (
-        venue.kind == "anthropic"
-        and kinds.anthropic_version(venue, model) >= kinds.NEWEST_ANTHROPIC
-    ):
-        for key in sent:
-            yield f"This anthropic-version refuses {key}: remove it from [model], or the header."
-    elif re.search(r"haiku-5[-.]5", venue.served_name):
-        # It takes one of these, and LiteLLM passes only the first on.
-        fixed = {"temperature": 1.0} | ({"top_p": 0.99} if venue.kind == "anthropic" else {})
-        for key, value in sent.items():
-            if fixed.get(key) != value or (key == "top_p" and "temperature" in sent):
-                yield f"{venue.served_name} refuses {key} = {value:g}: remove it from [model]."
-    elif sent.get("temperature", 0) > 1:
-        yield "Anthropic refuses a temperature above 1: lower it in [model]."
 
 
 def _refused_body(body: Mapping[str, Json], where: str) -> Iterator[str]:
@@ -174,14 +151,15 @@ def _is_secret(name: str, value: str) -> bool:
     return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
 
 
-def _ignored(venue: Venue, model: ModelSettings) -> Iterator[str]:
-    for key in kinds.ignored_keys(venue):
+def _ignored(provider: Provider) -> Iterator[str]:
+    venue, model = provider.venue, provider.model
+    for key in provider.ignored_keys:
         if getattr(model, key) is not None:
             effect = ", so replies will not repeat" if key == "seed" else ""
             yield f"This {venue.kind} venue ignores {key}{effect}."
-    if venue.prompt_cache is not None and venue.kind != "llamacpp" and not kinds.is_claude(venue):
+    if venue.prompt_cache is not None and not provider.takes_prompt_cache:
         yield f"This {venue.kind} venue ignores prompt_cache: set the cache on the server."
-    if model.thinking != "off" and venue.kind in ("vllm", "llamacpp"):
+    if model.thinking != "off" and not provider.has_thinking_levels:
         yield (
             f'On {venue.kind}, thinking = "{model.thinking}" only turns thinking on, '
             "unless the model's template has levels."

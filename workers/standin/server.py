@@ -9,7 +9,7 @@ from aiohttp import web
 from workers import limits
 from workers.bench import Bench, Json, Reply, Request
 from workers.blame import blame
-from workers.client.kinds import PROBE
+from workers.client.retries import PROBE
 from workers.providers.chat_format import completion_body, error_body, model_list, requested_schema
 from workers.standin import MODEL
 from workers.standin.rules import as_reply, stand_in

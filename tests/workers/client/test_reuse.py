@@ -1,43 +1,44 @@
 import asyncio
 import random
+from unittest import mock
 
 import pytest
 
 from tests.support.server import after
+from tests.support.sessions import served, until
 from workers.client import reuse
 from workers.client.errors import Rejected
 
 
-@pytest.fixture
-def proven(connect, monkeypatch):
-    async def proven(**how):
-        monkeypatch.setattr(reuse, "PROOFS", 2)
-        client = connect(reuse=True, **how)
-        await client.ask_all("aabb")
-        assert client.reuse.state == "on"
-        return client
-
-    return proven
+async def proven(connect, **how):
+    session = connect(reuse=True, **how)
+    with mock.patch.object(reuse, "PROOFS", 2):
+        await session.ask_all("aabb")
+    assert session.reuse.state == "on"
+    return session
 
 
+@served
 async def test_sixty_four_different_requests_must_repeat_first(server, connect):
-    client = connect(reuse=True)
-    results = await client.ask_all(["same"] * 70 + [str(n) for n in range(62)] * 2)
-    assert client.reuse.state == "proving"
+    session = connect(reuse=True)
+    results = await session.ask_all(["same"] * 70 + [str(n) for n in range(62)] * 2)
+    assert session.reuse.state == "proving"
     assert not any(result.reused for result in results)
-    first, _ = await client.ask_all(["last", "last"])
-    assert client.reuse.state == "on"
-    again = await client.ask("last")
+    first, _ = await session.ask_all(["last", "last"])
+    assert session.reuse.state == "on"
+    again = await session.ask("last")
     assert (again.reused, again.reply, again.tokens) == (True, first.reply, first.tokens)
-    assert (server.seen["last"], client.meter.usage.reused) == (2, 1)
+    assert (server.seen["last"], session.meter.usage.reused) == (2, 1)
 
 
+@served
 async def test_repeats_that_prove_nothing_give_way_to_other_work(server, connect):
-    client = connect(reuse=True, concurrency=2)
-    await client.ask_all(str(n) for n in range(64) for _ in range(10))
+    session = connect(reuse=True, concurrency=2)
+    await session.ask_all(str(n) for n in range(64) for _ in range(10))
     assert server.requests < 64 * 2 + 20
 
 
+@served
 async def test_reuse_changes_no_reply_and_no_token(connect, monkeypatch):
     monkeypatch.setattr(reuse, "PROOFS", 8)
     texts = random.Random(1).choices("abcdefghijklmnopqrstuvwxyz", k=200)
@@ -46,20 +47,22 @@ async def test_reuse_changes_no_reply_and_no_token(connect, monkeypatch):
     assert sum(result.reused for result in reused) > 150
 
 
+@served
 async def test_an_unsteady_venue_is_never_reused(server, connect):
     server.unsteady = True
-    client = connect(reuse=True)
-    results = await client.ask_all([str(n) for n in range(70)] * 3)
-    assert client.reuse.state == "broken"
+    session = connect(reuse=True)
+    results = await session.ask_all([str(n) for n in range(70)] * 3)
+    assert session.reuse.state == "broken"
     assert len({result.reply.text for result in results}) == server.requests == 210
 
 
-async def test_a_venue_that_turns_unsteady_is_caught_within_a_hundred_repeats(server, proven):
-    client = await proven()
+@served
+async def test_a_venue_that_turns_unsteady_is_caught_within_a_hundred_repeats(server, connect):
+    session = await proven(connect)
     server.unsteady = True
-    reused = [(await client.ask("a")).reused for _ in range(110)]
+    reused = [(await session.ask("a")).reused for _ in range(110)]
     assert reused == [True] * 99 + [False] * 11
-    assert client.reuse.state == "broken"
+    assert session.reuse.state == "broken"
 
 
 @pytest.mark.parametrize(
@@ -71,35 +74,39 @@ async def test_a_venue_that_turns_unsteady_is_caught_within_a_hundred_repeats(se
         ("anthropic", {"temperature": 0.0}, True),
     ],
 )
+@served
 async def test_only_a_request_that_is_meant_to_repeat_counts(
     connect, monkeypatch, kind, settings, repeats
 ):
     monkeypatch.setattr(reuse, "PROOFS", 1)
-    client = connect(reuse=True, kind=kind, settings=settings)
-    await client.ask_all("aa")
-    assert client.reuse.state == ("on" if repeats else "proving")
+    session = connect(reuse=True, kind=kind, settings=settings)
+    await session.ask_all("aa")
+    assert session.reuse.state == ("on" if repeats else "proving")
 
 
-async def test_another_trial_seed_or_schema_is_another_request(proven):
-    client = await proven()
+@served
+async def test_another_trial_seed_or_schema_is_another_request(connect):
+    session = await proven(connect)
     for difference in ({"trial": 1}, {"seed": 7}, {"schema": {"type": "object"}}):
-        assert not (await client.ask("a", **difference)).reused
+        assert not (await session.ask("a", **difference)).reused
 
 
-async def test_requests_in_flight_share_one_and_own_their_replies(server, proven):
-    client = await proven()
-    results = await client.ask_all(["new"] * 5)
+@served
+async def test_requests_in_flight_share_one_and_own_their_replies(server, connect):
+    session = await proven(connect)
+    results = await session.ask_all(["new"] * 5)
     assert server.seen["new"] == 1
     results[0].reply.message["content"] = results[1].reply.message["content"] = "edited"
-    assert results[2].reply.message == (await client.ask("new")).reply.message
+    assert results[2].reply.message == (await session.ask("new")).reply.message
     assert results[2].reply.message["content"] == results[2].reply.text
 
 
 @pytest.mark.parametrize("cancelled", [0, 1], ids=["the sender", "a sharer"])
-async def test_cancelling_one_sharer_leaves_the_others(server, proven, until, cancelled):
-    client = await proven()
+@served
+async def test_cancelling_one_sharer_leaves_the_others(server, connect, cancelled):
+    session = await proven(connect)
     server.hold = after(0)
-    tasks = [asyncio.create_task(client.ask("new")) for _ in range(4)]
+    tasks = [asyncio.create_task(session.ask("new")) for _ in range(4)]
     await until(lambda: server.in_flight)
     tasks.pop(cancelled).cancel()
     server.hold = None
@@ -107,35 +114,39 @@ async def test_cancelling_one_sharer_leaves_the_others(server, proven, until, ca
     assert server.seen["new"] <= 2
 
 
-async def test_sharers_share_a_fault_but_it_is_not_remembered(server, proven):
-    client = await proven()
-    assert {type(result) for result in await client.ask_all(["[[overflow*1]]"] * 3)} == {Rejected}
-    assert not (await client.ask("[[overflow*1]]")).reused
+@served
+async def test_sharers_share_a_fault_but_it_is_not_remembered(server, connect):
+    session = await proven(connect)
+    assert {type(result) for result in await session.ask_all(["[[overflow*1]]"] * 3)} == {Rejected}
+    assert not (await session.ask("[[overflow*1]]")).reused
 
 
-async def test_tool_calls_are_compared_without_their_ids(server, proven):
+@served
+async def test_tool_calls_are_compared_without_their_ids(server, connect):
     function = {"name": "look", "arguments": '{"for": 1}'}
     server.answer = lambda _: {"tool_calls": [{"id": f"id{server.requests}", "function": function}]}
-    client = await proven()
+    session = await proven(connect)
     function["arguments"] = '{"for": true}'
-    await client.ask_all("a" * 100)
-    assert client.reuse.state == "broken"
+    await session.ask_all("a" * 100)
+    assert session.reuse.state == "broken"
 
 
-async def test_the_memory_is_bounded(proven, monkeypatch):
+@served
+async def test_the_memory_is_bounded(connect, monkeypatch):
     monkeypatch.setattr(reuse, "MEMORY_BYTES", 10 * reuse.ENTRY_BYTES)
-    client = await proven(concurrency=1)
-    await client.ask_all(map(str, range(20)))
-    assert (await client.ask("19")).reused
-    assert not (await client.ask("0")).reused
+    session = await proven(connect, concurrency=1)
+    await session.ask_all(map(str, range(20)))
+    assert (await session.ask("19")).reused
+    assert not (await session.ask("0")).reused
 
 
-async def test_a_venue_with_a_new_identity_starts_over(server, proven):
-    client = await proven()
-    await client.check()
-    await client.check()
-    assert client.reuse.state == "on"
+@served
+async def test_a_venue_with_a_new_identity_starts_over(server, connect):
+    session = await proven(connect)
+    await session.check()
+    await session.check()
+    assert session.reuse.state == "on"
     server.version = "2.0"
-    await client.check()
-    assert client.reuse.state == "proving"
-    assert not (await client.ask("a")).reused
+    await session.check()
+    assert session.reuse.state == "proving"
+    assert not (await session.ask("a")).reused

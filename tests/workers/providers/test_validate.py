@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from workers.providers.validate import review, sampling_warning
+from workers.providers.validate import sampling_warning, validate
 from workers.settings import ModelSettings, Venue
 
 HAIKU = {"kind": "anthropic", "served_as": "claude-haiku-5-5"}
@@ -47,7 +47,7 @@ def model(**fields):
     ],
 )
 def test_a_refusal_names_the_key_and_shows_no_secret(where, settings, named):
-    [refusal] = review(venue(**where), model(**settings)).refusals
+    [refusal] = validate(venue(**where), model(**settings)).refusals
     assert named in refusal
     assert SECRET not in refusal
 
@@ -62,7 +62,7 @@ def test_a_refusal_names_the_key_and_shows_no_secret(where, settings, named):
     ],
 )
 def test_an_ignored_setting_is_a_warning(where, settings, named):
-    found = review(venue(**where), model(**settings))
+    found = validate(venue(**where), model(**settings))
     [warning] = found.warnings
     assert named in warning
     assert not found.refusals
@@ -74,7 +74,7 @@ def test_ordinary_settings_pass():
         headers={"OpenAI-Project": "team/project", "anthropic-workspace-id": "wrkspc_01"},
         extra_body={"repetition_penalty": 1.0, "chat_template_kwargs": {"persona": "nurse"}},
     )
-    found = review(ordinary, model(seed=1, temperature=1.0, top_k=64, top_p=0.95, min_p=0.0))
+    found = validate(ordinary, model(seed=1, temperature=1.0, top_k=64, top_p=0.95, min_p=0.0))
     assert found.refusals == found.warnings == []
 
 
@@ -90,6 +90,6 @@ def test_sampling_left_to_servers_that_differ_is_named():
     assert not sampling_warning(model(), {"a": spark, "b": spark})
 
 
-def test_the_head_can_review_without_an_http_stack():
+def test_the_head_can_validate_without_an_http_stack():
     code = "import sys, workers.providers.validate; print({'aiohttp', 'httpx'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -9,7 +9,7 @@ from workers.bench import Request, ToolCall
 from workers.client.errors import Rejected
 from workers.client.limiter import Limiter
 from workers.loader import BenchCode
-from workers.node.session import Client
+from workers.node.session import VenueSession
 from workers.settings import ModelSettings, Venue
 
 BENCH = b"""
@@ -46,7 +46,7 @@ async def client(urls, request):
     url = urls[request.param]
     venue = Venue(kind="vllm", url=url, model="m", served_as="stand-in", concurrency=2)
     model = ModelSettings(name="m", seed=4)
-    client = Client(venue, model, {}, Limiter(2), reuse=False, budgeted=False)
+    client = VenueSession(venue, model, {}, Limiter(2), reuse=False, budgeted=False)
     yield client
     await client.aclose()
 

@@ -4,24 +4,49 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 from workers.bench import Json, Message, Reply, Request
-from workers.client import kinds
-from workers.client.dialect import Body, Dialect, count, table, tables
+from workers.client.errors import Cause, Phrases
+from workers.providers.base import Body, Provider, count, table, tables
 from workers.usage import Tokens
 
+NEWEST_VERSION = "2026-10-21"
+OLDER_VERSION = "2023-06-01"
+NO_THINKING: Body = {"thinking": {"type": "disabled"}}
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _CUT_SHORT = ("max_tokens", "model_context_window_exceeded")
 _THINKING = ("thinking", "redacted_thinking")
 _INLINE_IMAGE = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 
 
-class MessagesDialect(Dialect):
+class Anthropic(Provider):
     route = "/messages"
+    error_phrases: ClassVar[Phrases] = {
+        Cause.CREDIT: (r"credit balance", r"reached your specified")
+    }
+    ignored_keys = ("seed",)
+    takes_prompt_cache = True
+
+    @property
+    def version(self) -> str:
+        """The venue's own header, else the newest API version that takes the cell's settings."""
+        for name, value in self.venue.headers.items():
+            if name.lower() == "anthropic-version":
+                return value
+        return OLDER_VERSION if self.sampling else NEWEST_VERSION
 
     def headers(self) -> dict[str, str]:
-        return {"anthropic-version": kinds.anthropic_version(self.venue, self.model)}
+        return {"anthropic-version": self.version}
+
+    def auth(self, key: str) -> dict[str, str]:
+        return {"x-api-key": key}
+
+    def thinking_spellings(self) -> list[Body]:
+        thinking = self.model.thinking
+        adaptive = {"thinking": {"type": "adaptive"}, "output_config": {"effort": thinking}}
+        return [NO_THINKING if thinking == "off" else adaptive]
 
     def translate(self, request: Request) -> Body:
         system, turns = _turns(request.messages)
@@ -66,6 +91,29 @@ class MessagesDialect(Dialect):
         read = count(usage.get("cache_read_input_tokens")) or 0
         write = count(usage.get("cache_creation_input_tokens")) or 0
         return Tokens(uncached, read, write, output)
+
+    def refusals(self) -> Iterator[str]:
+        yield from super().refusals()
+        haiku_takes = {"temperature": 1.0, "top_p": 0.99}
+        yield from claude_refusals(self, haiku_takes, newest_api=self.version >= NEWEST_VERSION)
+
+
+def claude_refusals(
+    provider: Provider, haiku_takes: Mapping[str, float], *, newest_api: bool = False
+) -> Iterator[str]:
+    """The sampling that Claude refuses. Haiku 5.5 takes any one of `haiku_takes`, and no more."""
+    name, sent = provider.venue.served_name, dict(provider.sampling)
+    if sent.pop("min_p", None) is not None:
+        yield "Anthropic has no min_p: remove it from [model]."
+    if newest_api:
+        for key in sent:
+            yield f"This anthropic-version refuses {key}: remove it from [model], or the header."
+    elif re.search(r"haiku-5[-.]5", name):
+        for key, value in sent.items():
+            if haiku_takes.get(key) != value or (key == "top_p" and "temperature" in sent):
+                yield f"{name} refuses {key} = {value:g}: remove it from [model]."
+    elif sent.get("temperature", 0) > 1:
+        yield "Anthropic refuses a temperature above 1: lower it in [model]."
 
 
 def _turns(messages: Sequence[Message]) -> tuple[list[Body], list[Body]]:

@@ -4,12 +4,14 @@ import pytest
 from aiohttp import web
 
 from tests.support.server import error
+from tests.support.sessions import served
 from workers.client.errors import VenueOut
 
 KEY = 'sk-planted/0123"4567+89'
 KEYED = {"api_key_env": "TEST_KEY", "secrets": {"TEST_KEY": KEY}}
 
 
+@served
 async def test_the_shells_key_wins_over_the_nodes(server, connect, monkeypatch):
     server.key = KEY
     monkeypatch.setenv("TEST_KEY", f"{KEY}\n")
@@ -19,6 +21,7 @@ async def test_the_shells_key_wins_over_the_nodes(server, connect, monkeypatch):
 
 
 @pytest.mark.parametrize("key", [KEY, "tiny"])
+@served
 async def test_a_refused_key_is_named_and_never_shown(server, connect, key):
     server.key = "another"
     with pytest.raises(VenueOut, match=r"the key \[hidden\] is unknown.*check TEST_KEY") as raised:
@@ -27,6 +30,7 @@ async def test_a_refused_key_is_named_and_never_shown(server, connect, key):
     assert raised.value.__suppress_context__
 
 
+@served
 async def test_a_key_is_hidden_wherever_a_server_echoes_it(server, connect):
     call = {"id": KEY, "function": {"name": KEY, "arguments": {KEY: [KEY]}}}
     broken = {"id": "2", "function": {"name": "f", "arguments": KEY}}
@@ -37,14 +41,15 @@ async def test_a_key_is_hidden_wherever_a_server_echoes_it(server, connect):
     }
     server.answer = lambda body: answers.get(body["messages"][0]["content"])
     server.root = f"/weights/{KEY}"
-    client = connect(**KEYED)
-    for result in (await client.check(), *await client.ask_all(answers)):
+    session = connect(**KEYED)
+    for result in (await session.check(), *await session.ask_all(answers)):
         assert "[hidden]" in repr(result)
         assert "sk-plan" not in repr(result)
 
 
 @pytest.mark.parametrize("key", ["EMPTY", "anything"])
+@served
 async def test_a_placeholder_key_does_not_rewrite_replies(server, connect, key):
     server.answer = lambda _: f"The box is {key}"
-    client = connect(api_key_env="K", secrets={"K": key})
-    assert (await client.ask("hello")).reply.text == f"The box is {key}"
+    session = connect(api_key_env="K", secrets={"K": key})
+    assert (await session.ask("hello")).reply.text == f"The box is {key}"

@@ -1,15 +1,21 @@
-import errno
 import json
-import time
-from email.utils import formatdate
+import subprocess
+import sys
 
 import pytest
 
-from workers.client.trouble import Cause, of_exception, of_response, retry_after
+from workers.client.errors import Cause
+from workers.client.transport import Response
+from workers.providers.base import provider_for
+from workers.settings import KINDS, ModelSettings, Venue
 
 
 def cause(status, body):
-    return of_response(status, {}, body, json.dumps(body).encode()).cause
+    """What every kind makes of a response: they must agree, as a gateway may front any server."""
+    response = Response("url", status, {}, json.dumps(body).encode(), body)
+    venues = (Venue(kind=k, url="http://127.0.0.1:1", model="m", concurrency=1) for k in KINDS)
+    [agreed] = {provider_for(v, ModelSettings(name="m"), {}).error(response).cause for v in venues}
+    return agreed
 
 
 def error(message, **fields):
@@ -50,7 +56,6 @@ SPEND_CAP = {"type": "rate_limit_error", "details": {"error_code": "enforced_spe
         (400, error('"auto" tool choice requires --enable-auto-tool-choice'), Cause.SETTING),
         (400, error("max_tokens: 90000 > 64000, which is the maximum allowed"), Cause.SETTING),
         (400, error("Invalid model name passed in model=x"), Cause.NOT_FOUND),
-        (400, error(f"bad role in {'x ' * 300} my card has insufficient funds"), Cause.INVALID),
         (308, None, Cause.NOT_FOUND),
         (408, None, Cause.SERVER),
         (529, error("Overloaded", type="overloaded_error"), Cause.SERVER),
@@ -75,25 +80,24 @@ def test_llama_servers_own_errors(llama_replies, name, meaning):
     assert cause(**llama_replies[name]) is meaning
 
 
-def test_running_out_of_files_is_a_local_fault():
-    assert of_exception(OSError(errno.EMFILE, "Too many open files")).cause is Cause.LOCAL
+@pytest.mark.parametrize(("length", "meaning"), [(400, Cause.CREDIT), (401, Cause.INVALID)])
+def test_only_the_first_400_characters_of_a_message_are_read(length, meaning):
+    assert cause(400, error("insufficient funds".rjust(length))) is meaning
 
 
 @pytest.mark.parametrize(
-    ("headers", "seconds"),
+    ("opening", "meaning"),
     [
-        ({"retry-after": "2"}, 2),
-        ({"retry-after": "0.25"}, 0.25),
-        ({"retry-after": "86400"}, 60),
-        ({"retry-after": "Fri, 31 Dec 9999 23:59:59 GMT"}, 60),
-        ({"retry-after-ms": "1500", "retry-after": "9"}, 1.5),
-        *(({"retry-after": junk}, None) for junk in ("soon", "", "nan", "inf", "-1")),
-        ({"retry-after": formatdate(0, usegmt=True)}, None),
+        ("The account says:", Cause.CREDIT),
+        ("Failed to parse:", Cause.INVALID),
+        ("Error parsing:", Cause.INVALID),
+        ("See failed_generation:", Cause.INVALID),
     ],
 )
-def test_retry_after(headers, seconds):
-    assert retry_after(headers) == seconds
+def test_what_a_server_quotes_of_the_models_words_is_not_read(opening, meaning):
+    assert cause(400, error(f"{opening} my card has insufficient funds")) is meaning
 
 
-def test_retry_after_as_a_date():
-    assert 20 < retry_after({"retry-after": formatdate(time.time() + 50, usegmt=True)}) <= 50
+def test_errors_can_be_imported_without_an_http_stack():
+    code = "import sys, workers.client.errors; print({'aiohttp', 'httpx'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,4 +1,4 @@
-"""A venue's secrets: into its headers, and out of everything that comes back."""
+"""A venue's secrets, and their removal from everything that a server sends back."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
 from workers.bench import Json
-from workers.client.errors import VenueOut
 from workers.records import storable
 from workers.settings import Venue
 
@@ -20,40 +19,38 @@ DEEPEST = 100
 HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
 
-class Keys:
-    def __init__(self, venue: Venue, secrets: Mapping[str, str]) -> None:
-        self._venue = venue
+class Secrets:
+    """The values of a venue's secret variables: those given, else the environment's."""
+
+    def __init__(self, venue: Venue, given: Mapping[str, str]) -> None:
         self._values = {
-            name: (secrets.get(name) or os.environ.get(name, "")).strip()
+            name: (given.get(name) or os.environ.get(name, "")).strip()
             for name in venue.secret_names
         }
         forms = _spellings(self._values.values())
         self._long = [form for form in forms if not PLACEHOLDER.fullmatch(form)]
         self._short = [form for form in forms if PLACEHOLDER.fullmatch(form)]
 
-    def headers(self) -> dict[str, str]:
-        """The headers that carry secrets. Raises `VenueOut` for one that is missing or unfit."""
+    def __getitem__(self, variable: str) -> str:
+        return self._values[variable]
+
+    def problem(self) -> str | None:
+        """Why the secrets cannot be sent: one is missing, or unfit for a header."""
         for name, value in self._values.items():
             if not value:
-                raise VenueOut(f"{name} is not set: export it here, or on the venue's node")
+                return f"{name} is not set: export it here, or on the venue's node"
             if not HEADER_VALUE.fullmatch(value):
-                raise VenueOut(f"{name} holds a character that HTTP cannot carry: set it again")
-        venue = self._venue
-        headers = {}
-        if venue.api_key_env and venue.kind == "anthropic":
-            headers["x-api-key"] = self._values[venue.api_key_env]
-        elif venue.api_key_env:
-            headers["authorization"] = f"Bearer {self._values[venue.api_key_env]}"
-        return headers | {h.lower(): self._values[name] for h, name in venue.headers_env.items()}
+                return f"{name} holds a character that HTTP cannot carry: set it again"
+        return None
 
     def clean(self, text: str) -> str:
-        """A server's text, fit to store."""
+        """A server's text with the secrets hidden, fit to store."""
         for form in self._long:
             text = text.replace(form, HIDDEN)
         return storable(text)
 
     def clean_json(self, value: Json, depth: int = 0) -> Json:
-        """The same for each string of a JSON value. Raises `ValueError` if it cannot be stored."""
+        """`clean` each string of a JSON value. Raises `ValueError` if it cannot be stored."""
         if depth > DEEPEST:
             raise ValueError("nested too deeply")
         if isinstance(value, str):

@@ -1,4 +1,7 @@
 import json
+import shutil
+import subprocess
+import sys
 
 import pytest
 from aiohttp import web
@@ -8,15 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
+from tests.support.lab import PROJECT
+from tests.support.sessions import served
 from workers.bench import Request, ToolCall
-from workers.client.anthropic import MessagesDialect
-from workers.client.errors import Rejected
-from workers.client.keys import Keys
-from workers.client.limiter import Limiter
-from workers.client.openai import ChatDialect
-from workers.client.sender import Sender
-from workers.client.trouble import Trouble
-from workers.client.wire import Response
+from workers.client.errors import AttemptError, Rejected
+from workers.client.transport import Response
+from workers.providers.base import provider_for
 from workers.records import reply_json
 from workers.settings import ModelSettings, Venue
 from workers.usage import Tokens
@@ -35,10 +35,9 @@ ADAPTIVE = {"thinking": {"type": "adaptive"}, "output_config": {"effort": "low"}
 THOUGHT = {"type": "thinking", "thinking": "", "signature": "c2lnbmVk"}
 
 
-def dialect(kind="vllm", model=None, **venue):
+def provider(kind="vllm", model=None, **venue):
     venue = Venue(kind=kind, url="http://127.0.0.1:1", model="m", concurrency=1, **venue)
-    speaks = MessagesDialect if kind == "anthropic" else ChatDialect
-    return speaks(venue, ModelSettings(name="m", **model or {}), Keys(venue, {}))
+    return provider_for(venue, ModelSettings(name="m", **model or {}), {})
 
 
 def sent(speaker, request=None, trial=0):
@@ -52,7 +51,7 @@ def fields(speaker):
 
 
 def read(message, **choice):
-    return dialect().reply({"choices": [{"message": message, **choice}]})
+    return provider().reply({"choices": [{"message": message, **choice}]})
 
 
 @pytest.mark.parametrize(
@@ -68,27 +67,27 @@ def read(message, **choice):
     ],
 )
 def test_thinking_is_said_in_each_servers_words_and_nothing_else_is_sent(kind, name, off, on):
-    assert fields(dialect(kind, served_as=name)) == off
-    assert fields(dialect(kind, {"thinking": "low"}, served_as=name)) == on
+    assert fields(provider(kind, served_as=name)) == off
+    assert fields(provider(kind, {"thinking": "low"}, served_as=name)) == on
 
 
 def test_sampling_is_sent_where_it_means_something():
     model = SAMPLING | {"seed": 0}
-    assert fields(dialect("vllm", model)) == model | TEMPLATE_OFF
-    assert fields(dialect("ollama", model)).keys().isdisjoint({"top_k", "min_p"})
-    assert "seed" not in fields(dialect("anthropic", {"seed": 1}))
+    assert fields(provider("vllm", model)) == model | TEMPLATE_OFF
+    assert fields(provider("ollama", model)).keys().isdisjoint({"top_k", "min_p"})
+    assert "seed" not in fields(provider("anthropic", {"seed": 1}))
 
 
 @pytest.mark.parametrize(
     ("cell", "asked", "seed"), [(10, None, 12), (10, 0, 2), (None, 5, 7), (None, None, None)]
 )
 def test_the_trial_is_added_to_any_seed(cell, asked, seed):
-    assert sent(dialect(model={"seed": cell}), Request(HELLO, seed=asked), 2).get("seed") == seed
+    assert sent(provider(model={"seed": cell}), Request(HELLO, seed=asked), 2).get("seed") == seed
 
 
 def test_extra_body_joins_the_cells_own_tables():
     extra = {"chat_template_kwargs": {"persona": "nurse"}, "stop": ["\n"]}
-    assert fields(dialect("llamacpp", extra_body=extra, prompt_cache=False)) == {
+    assert fields(provider("llamacpp", extra_body=extra, prompt_cache=False)) == {
         "chat_template_kwargs": {"persona": "nurse", "enable_thinking": False},
         "stop": ["\n"],
         "cache_prompt": False,
@@ -99,7 +98,7 @@ def test_extra_body_joins_the_cells_own_tables():
 @pytest.mark.parametrize("messages", ["Hello", [None], None])
 def test_a_misshapen_request_is_rejected(kind, messages):
     with pytest.raises(Rejected, match="not in OpenAI's shape"):
-        sent(dialect(kind), Request(messages))
+        sent(provider(kind), Request(messages))
 
 
 @pytest.mark.parametrize(
@@ -112,9 +111,9 @@ def test_a_misshapen_request_is_rejected(kind, messages):
 )
 def test_llama_servers_own_replies(llama_replies, name, start, tokens, cut_short):
     body = llama_replies[name]["body"]
-    reply, thought = dialect("llamacpp").reply(body)
+    reply, thought = provider("llamacpp").reply(body)
     assert (reply.text.startswith(start), reply.cut_short, thought) == (True, cut_short, False)
-    assert dialect("llamacpp").tokens(body["usage"]) == tokens
+    assert provider("llamacpp").tokens(body["usage"]) == tokens
 
 
 @pytest.mark.parametrize(
@@ -148,7 +147,7 @@ def test_an_aborted_generation_is_no_reply():
     ],
 )
 def test_missing_counts_are_unknown_not_zero(usage):
-    assert dialect().tokens(usage) is None
+    assert provider().tokens(usage) is None
 
 
 @pytest.mark.parametrize("arguments", ["", "[]", "{not json", '{"a": NaN}', '{"a": 1e999}', None])
@@ -172,6 +171,7 @@ def conforms(value, checked):
 
 
 @pytest.mark.parametrize("thinking", ["off", "high"])
+@served
 async def test_a_tool_round_with_anthropic_fits_its_sdks_types(server, connect, thinking):
     use = {"type": "tool_use", "id": "toolu_1", "name": "look", "input": {"id": "7"}}
     answer = {
@@ -185,7 +185,7 @@ async def test_a_tool_round_with_anthropic_fits_its_sdks_types(server, connect, 
     }
     Message.model_validate(answer)
     server.answer = lambda _: web.json_response(answer)
-    client = connect(
+    session = connect(
         kind="anthropic",
         settings={"thinking": thinking},
         prompt_cache=True,
@@ -195,7 +195,7 @@ async def test_a_tool_round_with_anthropic_fits_its_sdks_types(server, connect, 
     )
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     history = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": [picture]}]
-    first = await client.complete(Request(history, TOOLS), 0)
+    first = await session.complete(Request(history, TOOLS), 0)
     assert first.reply.tool_calls[0] == ToolCall("toolu_1", "look", {"id": "7"})
     assert (first.tokens, first.thought) == (Tokens(3, 600, 0, 9), True)
 
@@ -205,7 +205,7 @@ async def test_a_tool_round_with_anthropic_fits_its_sdks_types(server, connect, 
         {"role": "user", "content": "Hurry"},
         {"role": "tool", "tool_call_id": "toolu_2", "content": ""},
     ]
-    await client.complete(Request(history, TOOLS, SCHEMA), 0)
+    await session.complete(Request(history, TOOLS, SCHEMA), 0)
     body, headers = server.last_request, server.last_headers
     types = TypeAdapter(MessageCreateParamsNonStreaming)
     assert conforms(body, types.validate_python(body))
@@ -219,24 +219,24 @@ async def test_a_tool_round_with_anthropic_fits_its_sdks_types(server, connect, 
 
 
 def test_anthropic_is_asked_in_the_version_that_takes_the_cells_sampling():
-    assert dialect("anthropic").headers() == {"anthropic-version": "2026-10-21"}
-    assert dialect("anthropic", {"temperature": 1.0}).headers() == {
+    assert provider("anthropic").headers() == {"anthropic-version": "2026-10-21"}
+    assert provider("anthropic", {"temperature": 1.0}).headers() == {
         "anthropic-version": "2023-06-01"
     }
 
 
 def test_an_empty_reply_can_be_sent_back_to_any_venue():
-    reply, _ = dialect("anthropic").reply({"content": [THOUGHT], "stop_reason": "max_tokens"})
+    reply, _ = provider("anthropic").reply({"content": [THOUGHT], "stop_reason": "max_tokens"})
     assert (reply.text, reply.cut_short) == ("", True)
     history = Request([*HELLO, reply.message, *HELLO])
-    assert [turn["role"] for turn in sent(dialect("anthropic"), history)["messages"]] == ["user"]
-    assert sent(dialect(), history)["messages"][1] == {"role": "assistant", "content": ""}
+    assert [turn["role"] for turn in sent(provider("anthropic"), history)["messages"]] == ["user"]
+    assert sent(provider(), history)["messages"][1] == {"role": "assistant", "content": ""}
 
 
 def test_litellm_gets_thinking_blocks_back_and_no_empty_text_beside_a_call():
     call = {"id": "c", "function": {"name": "f", "arguments": "{}"}}
     reply, _ = read({"content": "", "tool_calls": [call], "thinking_blocks": [THOUGHT]})
-    [message] = sent(dialect("litellm"), Request([reply.message]))["messages"]
+    [message] = sent(provider("litellm"), Request([reply.message]))["messages"]
     assert (message["content"], message["thinking_blocks"]) == (None, [THOUGHT])
 
 
@@ -297,16 +297,72 @@ ERROR = {"error": {"message": "a", "type": "b", "code": 1, "details": {"error_co
     st.tuples(st.just("litellm"), spoilt(CHAT) | spoilt(ERROR))
     | st.tuples(st.just("anthropic"), spoilt(MESSAGES))
 )
-def test_any_body_gives_a_storable_reply_or_a_classed_trouble(case):
+def test_any_body_gives_a_storable_reply_or_a_classed_error(case):
     kind, body = case
-    sender = Sender(dialect(kind), Limiter(1), lambda: True, budgeted=False)
+    speaker = provider(kind)
     try:
-        completion = sender.read(Response("url", 200, {}, b"", body), seconds=0, attempts=1)
-    except Trouble as trouble:
-        said = sender.dialect.keys.quote(trouble.detail)
+        completion = speaker.completion(Response("url", 200, {}, b"", body), seconds=0, attempts=1)
+    except AttemptError as error:
+        said = speaker.secrets.quote(error.detail)
     else:
         reply, tokens = completion.reply, completion.tokens or Tokens()
         said = reply.text + reply_json(reply)
         assert min(tokens.uncached, tokens.cache_read, tokens.cache_write, tokens.output) >= 0
-        assert sent(sender.dialect, Request([*HELLO, reply.message]))
+        assert sent(speaker, Request([*HELLO, reply.message]))
     assert b"\0" not in said.encode()
+
+
+NEW_KIND = """
+from workers.client.errors import Cause
+from workers.providers.openai import OpenAICompatible
+
+class Acme(OpenAICompatible):
+    error_phrases = {Cause.CREDIT: ("the jar is empty",)}
+    ignored_keys = ("seed",)
+
+    def thinking_spellings(self):
+        return [{"ponder": self.model.thinking}]
+
+    def auth(self, key):
+        return {"x-acme-key": key}
+
+    @classmethod
+    def recognises(cls, card, fetch):
+        return card["id"] == "test-model"
+"""
+PLAY_NEW_KIND = """
+import asyncio, json
+from fleet.starter.discover import discover
+from tests.support.server import ModelServer, error
+from tests.support.sessions import Connector
+from workers.settings import Venue
+
+async def play(server):
+    session = Connector(server)(kind="acme", api_key_env="K", secrets={"K": "the-api-key"})
+    await session.check()
+    text = (await session.ask("hello")).reply.text
+    server.answer = lambda _: error(500, "acme", "The jar is empty")
+    [fault] = await session.ask_all(["hello"])
+    await session.aclose()
+    return {"text": text, "fault": str(fault), "body": server.last_request}
+
+with ModelServer(answer=lambda _: "hi") as server:
+    seen = asyncio.run(play(server)) | {"key": server.last_headers["x-acme-key"]}
+    seen["discovered"] = discover(server.url, None, None).venue.kind
+seen["kinds"] = Venue.model_json_schema()["properties"]["kind"]["enum"]
+print(json.dumps(seen))
+"""
+
+
+def test_a_new_kind_of_server_is_one_new_file(tmp_path):
+    unneeded = shutil.ignore_patterns("benches", "__pycache__")
+    shutil.copytree(PROJECT / "workers", tmp_path / "workers", ignore=unneeded)
+    (tmp_path / "workers/providers/acme.py").write_text(NEW_KIND)
+    code = f"import sys; sys.path[:0] = {[str(tmp_path), str(PROJECT)]}{PLAY_NEW_KIND}"
+
+    seen = json.loads(subprocess.check_output([sys.executable, "-c", code]))
+
+    assert (seen["text"], seen["key"], seen["discovered"]) == ("hi", "the-api-key", "acme")
+    assert (seen["body"]["ponder"], "seed" in seen["body"]) == ("off", False)
+    assert "out of credit" in seen["fault"]
+    assert {"acme", "vllm"} < set(seen["kinds"])

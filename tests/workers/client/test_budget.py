@@ -4,7 +4,9 @@ from decimal import Decimal
 import pytest
 from aiohttp import web
 
-from workers.client.allowance import Allowance, worst_case
+from tests.support.sessions import served, until
+from tests.support.simulation import simulated
+from workers.client.budget import Allowance, worst_case
 from workers.settings import Price
 from workers.usage import Tokens
 
@@ -31,77 +33,82 @@ ANTHROPIC_USAGE = {
         ("anthropic", {"content": [], "usage": ANTHROPIC_USAGE}),
     ],
 )
+@served
 async def test_no_token_is_priced_twice(server, connect, kind, body):
     server.answer = lambda _: web.json_response(body)
-    client = connect(kind=kind, price=PRICE)
-    assert (await client.ask("hello")).tokens == Tokens(3, 0, 12_304, 550)
-    assert client.meter.usage.cost_usd == Decimal("0.054399")
+    session = connect(kind=kind, price=PRICE)
+    assert (await session.ask("hello")).tokens == Tokens(3, 0, 12_304, 550)
+    assert session.meter.usage.cost_usd == Decimal("0.054399")
 
 
 @pytest.mark.parametrize(
     ("fault", "unmetered"), [("no-usage", 1), ("cut*1", 1), ("drop*1", 1), ("500*1", 0)]
 )
+@served
 async def test_what_may_have_been_billed_is_charged_its_worst_case(connect, fault, unmetered):
-    client = connect(price=PRICE)
-    await client.ask(f"[[{fault}]]")
-    assert client.meter.usage.unmetered == unmetered
-    assert (client.meter.usage.estimated_usd > Tokens(output=4096).cost(PRICE)) == bool(unmetered)
+    session = connect(price=PRICE)
+    await session.ask(f"[[{fault}]]")
+    assert session.meter.usage.unmetered == unmetered
+    assert (session.meter.usage.estimated_usd > Tokens(output=4096).cost(PRICE)) == bool(unmetered)
 
 
+@served
 async def test_a_request_cancelled_in_flight_is_unmetered_and_one_in_the_queue_is_free(
-    server, connect, until
+    server, connect
 ):
-    client = connect(price=PRICE, budgeted=True, concurrency=1)
-    client.allowance.grant(Decimal(1))
-    tasks = [asyncio.create_task(client.ask(text)) for text in ("[[hang]]", "queued")]
+    session = connect(price=PRICE, budgeted=True, concurrency=1)
+    session.allowance.grant(Decimal(1))
+    tasks = [asyncio.create_task(session.ask(text)) for text in ("[[hang]]", "queued")]
     await until(lambda: server.in_flight)
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks)
-    assert (client.meter.usage.requests, client.meter.usage.unmetered) == (1, 1)
-    assert client.allowance.wanted == client.meter.usage.charged_usd > 0
+    assert (session.meter.usage.requests, session.meter.usage.unmetered) == (1, 1)
+    assert session.allowance.wanted == session.meter.usage.charged_usd > 0
 
 
 def test_the_worst_case_takes_the_dearest_rate_for_every_byte():
     assert worst_case(b"x" * 5000, 100, PRICE) > Tokens(cache_write=5000, output=100).cost(PRICE)
 
 
-async def test_spending_stops_within_the_grant_and_goes_on_with_a_larger_one(
-    server, connect, until
-):
-    client = connect(price=PRICE, budgeted=True, settings=SHORT)
-    allowance, granted = client.allowance, Decimal("0.02")
+@served
+async def test_spending_stops_within_the_grant_and_goes_on_with_a_larger_one(server, connect):
+    session = connect(price=PRICE, budgeted=True, settings=SHORT)
+    allowance, granted = session.allowance, Decimal("0.02")
     asked = asyncio.create_task(
-        client.ask_all(f"{n} [[no-usage]]" if n % 9 else str(n) for n in range(30))
+        session.ask_all(f"{n} [[no-usage]]" if n % 9 else str(n) for n in range(30))
     )
     await until(lambda: allowance.starved)
     assert server.requests == 0
     allowance.grant(granted)
     await until(lambda: allowance.starved)
-    assert 0 < client.meter.usage.charged_usd <= granted < allowance.starved < allowance.wanted
+    assert 0 < session.meter.usage.charged_usd <= granted < allowance.starved < allowance.wanted
     allowance.grant(allowance.wanted)
     await asked
     assert server.completions == 30
-    assert (allowance.starved, allowance.wanted) == (None, client.meter.usage.charged_usd)
+    assert (allowance.starved, allowance.wanted) == (None, session.meter.usage.charged_usd)
 
 
-async def test_a_check_waits_for_money_too(server, connect, until):
-    client = connect(price=PRICE, budgeted=True)
-    checking = asyncio.create_task(client.check())
-    await until(lambda: client.allowance.starved)
+@served
+async def test_a_check_waits_for_money_too(server, connect):
+    session = connect(price=PRICE, budgeted=True)
+    checking = asyncio.create_task(session.check())
+    await until(lambda: session.allowance.starved)
     assert server.requests == 0
-    client.allowance.grant(client.allowance.starved)
+    session.allowance.grant(session.allowance.starved)
     await checking
-    assert client.meter.usage.requests == 1
+    assert session.meter.usage.requests == 1
 
 
 @pytest.mark.parametrize("how", [{"price": PRICE}, {"budgeted": True}])
+@served
 async def test_the_allowance_binds_only_a_priced_venue_under_a_budget(connect, how):
-    client = connect(**how)
-    await client.ask("hello")
-    assert client.allowance.wanted == 0
+    session = connect(**how)
+    await session.ask("hello")
+    assert session.allowance.wanted == 0
 
 
+@simulated
 async def test_a_cancelled_wait_lets_cheaper_requests_go():
     allowance = Allowance()
     allowance.grant(Decimal(5))

@@ -1,16 +1,9 @@
-import contextlib
-import socket
-
 import pytest
 from aiohttp import web
 
 from tests.support.server import error
-from workers.client import wire
+from tests.support.sessions import served
 from workers.client.errors import VenueDown, VenueOut
-from workers.settings import Price
-from workers.usage import Usage
-
-PRICE = Price(input=1, output=1)
 
 
 def serve(server, path, body):
@@ -24,10 +17,11 @@ def llama(server, llama_replies):
     server.model = "smollm2-135m-q8_0"
 
 
+@served
 async def test_a_check_gives_a_steady_identity_and_one_real_completion(server, connect):
-    client = connect(revision="abc", context=262_144, extra_body={"repetition_penalty": 1.1})
-    checked = await client.check()
-    assert checked.identity == await client.identify()
+    session = connect(revision="abc", context=262_144, extra_body={"repetition_penalty": 1.1})
+    checked = await session.check()
+    assert checked.identity == await session.identify()
     assert checked.identity == {
         "kind": "vllm",
         "served_as": "test-model",
@@ -38,9 +32,10 @@ async def test_a_check_gives_a_steady_identity_and_one_real_completion(server, c
         "context": 262_144,
         "version": "1.0",
     }
-    assert (checked.warnings, server.completions, client.meter.usage.requests) == ([], 1, 1)
+    assert (checked.warnings, server.completions, session.meter.usage.requests) == ([], 1, 1)
 
 
+@served
 async def test_llama_servers_identity(llama, connect):
     checked = await connect(kind="llamacpp", prompt_cache=False).check()
     identity = checked.identity
@@ -49,18 +44,20 @@ async def test_llama_servers_identity(llama, connect):
     assert not checked.warnings
 
 
+@served
 async def test_tools_are_never_sent_to_a_server_that_would_drop_them(llama, server, connect):
-    client = connect(kind="llamacpp")
-    await client.check()
-    await client.ask("A question with no tools.")
+    session = connect(kind="llamacpp")
+    await session.check()
+    await session.ask("A question with no tools.")
     asked = server.completions
 
     with pytest.raises(VenueOut, match="chat template would drop them"):
-        await client.ask("Look it up.", tools=[{"type": "function", "function": {"name": "look"}}])
+        await session.ask("Look it up.", tools=[{"type": "function", "function": {"name": "look"}}])
 
     assert server.completions == asked
 
 
+@served
 async def test_ollamas_identity(server, connect):
     serve(server, "/v1/models", {"data": [{"id": "test-model:latest"}]})
     serve(server, "/api/version", {"version": "0.20"})
@@ -73,6 +70,7 @@ async def test_ollamas_identity(server, connect):
 
 @pytest.mark.parametrize("route", ["/v1/models", "/version"])
 @pytest.mark.parametrize("status", [200, 429, 503])
+@served
 async def test_a_failing_route_never_gives_another_identity(server, connect, route, status):
     server.routes[route] = lambda: web.Response(status=status, text="<p>Wait</p>")
     with pytest.raises(VenueDown) as raised:
@@ -81,6 +79,7 @@ async def test_a_failing_route_never_gives_another_identity(server, connect, rou
 
 
 @pytest.mark.parametrize("ending", ["", "/", "/v1/", "/v1/chat/completions", "/v1?tenant=a"])
+@served
 async def test_any_spelling_of_the_url_works(server, connect, ending):
     await connect(url=server.url.removesuffix("/v1") + ending).check()
     assert server.last_target == "/v1/chat/completions" + "?tenant=a" * ("?" in ending)
@@ -102,18 +101,21 @@ async def test_any_spelling_of_the_url_works(server, connect, ending):
         ({"settings": {"max_tokens": 262_144}}, "lower `max_tokens`"),
     ],
 )
+@served
 async def test_a_wrong_setting_is_one_line_that_says_what_to_change(connect, venue, advice):
     with pytest.raises(VenueOut, match=advice) as raised:
         await connect(**venue).check()
     assert "\n" not in str(raised.value)
 
 
+@served
 async def test_a_wrong_path_shows_the_url_tried(server, connect):
     with pytest.raises(VenueOut, match=r"/gateway/v1/chat/completions .*check `url`"):
         await connect(url=server.url.replace("/v1", "/gateway")).check()
 
 
 @pytest.mark.parametrize("kind", ["llamacpp", "openai"])
+@served
 async def test_a_wrong_name_is_caught_though_llama_server_would_answer(
     server, llama, connect, kind
 ):
@@ -122,33 +124,22 @@ async def test_a_wrong_name_is_caught_though_llama_server_would_answer(
         await connect(kind=kind).check()
 
 
-async def test_a_host_that_takes_no_connection_is_down(connect, monkeypatch):
-    monkeypatch.setitem(wire.EXTENSIONS, "timeout", {"connect": 0.2})
-    with contextlib.ExitStack() as stack:
-        # With its backlog full, a listener leaves further connections unanswered.
-        address = stack.enter_context(
-            socket.create_server(("127.0.0.1", 0), backlog=0)
-        ).getsockname()
-        stack.enter_context(socket.create_connection(address))
-        client = connect(url=f"http://127.0.0.1:{address[1]}", kind="anthropic", price=PRICE)
-        with pytest.raises(VenueDown, match="cannot be reached"):
-            await client.check()
-    assert client.meter.usage == Usage()
-
-
+@served
 async def test_a_server_is_not_trusted_on_its_routes_alone(server, connect):
     server.fault = "hang"
     with pytest.raises(VenueDown, match="no reply came in time"):
-        await connect(timeout=0.5).check()
+        await connect().check()
 
 
 @pytest.mark.parametrize("kind", ["vllm", "anthropic"])
+@served
 async def test_thinking_that_should_be_off_is_flagged(server, connect, kind):
     server.thinking = 5
     [warning] = (await connect(kind=kind).check()).warnings
     assert 'reasoned although thinking = "off"' in warning
 
 
+@served
 async def test_a_server_that_refuses_a_spelling_is_told_another_way(server, connect):
     refusals = {
         "chat_template_kwargs": "Unknown parameter: 'chat_template_kwargs'.",
@@ -162,9 +153,9 @@ async def test_a_server_that_refuses_a_spelling_is_told_another_way(server, conn
         )
 
     server.answer = strict
-    client = connect(kind="openai")
-    await client.check()
-    await client.ask("hello")
+    session = connect(kind="openai")
+    await session.check()
+    await session.ask("hello")
     assert server.last_request["max_completion_tokens"] == 4096
     assert server.last_request["reasoning_effort"] == "none"
     with pytest.raises(VenueOut, match="top_k"):

@@ -1,14 +1,19 @@
-"""The money that one client may spend."""
+"""What a session may spend, and what it has used."""
 
 from __future__ import annotations
 
 import asyncio
+import math
+from bisect import bisect_left
 from collections import OrderedDict
+from collections.abc import Mapping
 from decimal import Decimal
 
 from workers.settings import Price
-from workers.usage import Tokens
+from workers.usage import Tokens, Usage
 
+LATENCY_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, math.inf)
+"""Upper bounds, in seconds."""
 ZERO = Decimal(0)
 TEMPLATE_TOKENS = 1024
 """Room for what a server adds to a prompt: a default system message, a preamble for tools."""
@@ -43,7 +48,7 @@ class Allowance:
         self._admit()
 
     async def reserve(self, bound: Decimal, *, urgent: bool = False) -> None:
-        """Set a request's worst case aside. `settle` must follow."""
+        """Wait until a request's worst case can be set aside. `release` must follow."""
         turn = asyncio.get_running_loop().create_future()
         self._queue[turn] = bound
         self._queued += bound
@@ -60,8 +65,8 @@ class Allowance:
             self._admit()
             raise
 
-    def settle(self, bound: Decimal, charged: Decimal) -> None:
-        """Free a reservation, given all that the client has been charged so far."""
+    def release(self, bound: Decimal, charged: Decimal) -> None:
+        """Free a reservation, given all that the session has been charged so far."""
         self._reserved -= bound
         self._charged = charged
         self._admit()
@@ -80,3 +85,43 @@ class Allowance:
             self._queued -= self._queue.pop(turn)
         self.starved = starved
         self.wanted = self._charged + self._reserved + self._queued
+
+
+class Meter:
+    """A session's running totals. Each is replaced whole, so another thread may read it."""
+
+    def __init__(self, price: Price | None) -> None:
+        self._price = price
+        self._reused = 0
+        self._sent = Usage()
+        self.errors: Mapping[str, int] = {}
+        """Failed attempts by cause."""
+        self.latency = (0,) * len(LATENCY_BUCKETS)
+        """Answered requests in each of `LATENCY_BUCKETS`."""
+        self.latency_seconds = 0.0
+
+    @property
+    def usage(self) -> Usage:
+        return self._sent + Usage(reused=self._reused)
+
+    @property
+    def charged(self) -> Decimal:
+        return self._sent.charged_usd
+
+    def metered(self, tokens: Tokens) -> None:
+        self._sent += Usage(requests=1, tokens=tokens, cost_usd=tokens.cost(self._price))
+
+    def unmetered(self, worst_case: Decimal) -> None:
+        self._sent += Usage(requests=1, unmetered=1, estimated_usd=worst_case)
+
+    def reused(self) -> None:
+        self._reused += 1
+
+    def failed(self, cause: str) -> None:
+        self.errors = {**self.errors, cause: self.errors.get(cause, 0) + 1}
+
+    def answered(self, seconds: float) -> None:
+        counts = list(self.latency)
+        counts[bisect_left(LATENCY_BUCKETS, seconds)] += 1
+        self.latency = tuple(counts)
+        self.latency_seconds += seconds

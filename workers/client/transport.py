@@ -1,0 +1,193 @@
+"""HTTP to one venue."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import functools
+import json
+import math
+import ssl
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from urllib.parse import urlsplit
+
+import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from workers import __version__, limits
+from workers.bench import Json
+from workers.client.errors import AttemptError, Cause, VenueOut
+from workers.client.secrets import Secrets
+from workers.settings import Venue
+
+LONGEST_WAIT = 60.0
+"""The most seconds of a `Retry-After` that are obeyed."""
+CONNECT_SECONDS = 5.0
+IDLE_SECONDS = 4.0
+"""vLLM and llama-server close an idle connection after five."""
+_COMMON_HEADERS = {
+    "accept": "application/json",
+    "accept-encoding": "identity",
+    "content-type": "application/json",
+    "user-agent": f"fleet/{__version__}",
+}
+EXTENSIONS = {"timeout": {"connect": CONNECT_SECONDS}}
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """A whole response, of any status."""
+
+    url: str
+    status: int
+    headers: Mapping[str, str]
+    raw: bytes
+    json: Json
+    """`None` where the body is not JSON."""
+
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that the server asks for, bounded; `None` where it asks nothing readable."""
+        for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
+            seconds = _seconds(self.headers.get(name, ""), scale)
+            if seconds is not None and math.isfinite(seconds) and seconds > 0:
+                return min(seconds, LONGEST_WAIT)
+        return None
+
+
+class Transport:
+    """A pool of connections to one venue, opened by the first request.
+
+    The venue's own headers override `headers`. `auth` gives those that carry its API key.
+    """
+
+    def __init__(
+        self,
+        venue: Venue,
+        secrets: Secrets,
+        headers: dict[str, str],
+        auth: Callable[[str], dict[str, str]],
+    ) -> None:
+        self._venue = venue
+        self._secrets = secrets
+        self._auth = auth
+        own = {name.lower(): value for name, value in venue.headers.items()}
+        self._headers = httpx.Headers(_COMMON_HEADERS | headers | own)
+        self._pool: AiohttpTransport | None = None
+        self._urls: dict[str, httpx.URL] = {}
+
+    async def exchange(self, url: str, body: bytes | None, seconds: float) -> Response:
+        """POST a body, or GET without one. Raises `AttemptError` if no response comes in time."""
+        pool = self._pool or self._open()
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            self._urls.get(url) or self._parse(url),
+            headers=self._headers,
+            content=body,
+            extensions=EXTENSIONS,
+        )
+        try:
+            async with asyncio.timeout(seconds):
+                response = await pool.handle_async_request(request)
+                raw = await _read(response)
+        except TimeoutError:
+            error = AttemptError(Cause.TIMEOUT, f"waited {seconds:g} s", tokens=None)
+        except (httpx.HTTPError, aiohttp.ClientError, OSError, UnicodeError) as caught:
+            error = connection_error(caught)
+        else:
+            if raw is not None:
+                return Response(url, response.status_code, response.headers, raw, _decode(raw))
+            error = AttemptError(Cause.OVERSIZED, tokens=None)
+        error.url = url
+        raise error
+
+    async def aclose(self) -> None:
+        if self._pool:
+            await self._pool.aclose()
+
+    def _open(self) -> AiohttpTransport:
+        """Make the pool, without an AsyncClient, whose cookies and proxy variables are unwanted."""
+        venue, secrets = self._venue, self._secrets
+        if problem := secrets.problem():
+            raise VenueOut(problem)
+        auth = self._auth(secrets[venue.api_key_env]) if venue.api_key_env else {}
+        own = {name.lower(): secrets[variable] for name, variable in venue.headers_env.items()}
+        self._headers.update(auth | own)
+        proxy = httpx.Proxy(venue.proxy) if venue.proxy else None
+        if proxy and venue.base_url.startswith("https:") and "proxy-authorization" in self._headers:
+            # Inside the tunnel it would reach the server instead of the proxy.
+            proxy.headers["proxy-authorization"] = self._headers.pop("proxy-authorization")
+        unlimited = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+        self._pool = AiohttpTransport(verify=_ssl_context(), limits=unlimited, proxy=proxy)
+        return self._pool
+
+    def _parse(self, url: str) -> httpx.URL:
+        query = urlsplit(self._venue.url).query
+        try:
+            self._urls[url] = httpx.URL(f"{url}?{query}" if query else url)
+        except (httpx.InvalidURL, UnicodeError):
+            raise VenueOut(
+                f"{self._secrets.quote(url)} is not a valid URL: correct `url`"
+            ) from None
+        return self._urls[url]
+
+
+def connection_error(error: BaseException) -> AttemptError:
+    """Classify a failure of the connection."""
+    error = error.__cause__ if isinstance(error.__cause__, aiohttp.ClientError) else error
+    code = getattr(error, "errno", None)
+    if code in (errno.EMFILE, errno.ENFILE):
+        return AttemptError(Cause.LOCAL)
+    if code == errno.ECONNREFUSED:
+        proxy = isinstance(error, aiohttp.ClientProxyConnectionError)
+        return AttemptError(Cause.REFUSED, "by the proxy" if proxy else "")
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return AttemptError(Cause.UNREACHABLE, "no connection was made in time")
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return AttemptError(Cause.UNREACHABLE, str(error.os_error))
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return AttemptError(Cause.UNREACHABLE, f"the proxy answered {error.status}")
+    return AttemptError(Cause.DROPPED, type(error).__name__, tokens=None)
+
+
+def _seconds(value: str, scale: int) -> float | None:
+    try:
+        return float(value) / scale
+    except ValueError:
+        pass
+    try:
+        date = parsedate_to_datetime(value)
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return None
+
+
+async def _read(response: httpx.Response) -> bytes | None:
+    """The body, or `None` as soon as it passes the limit."""
+    chunks, size = [], 0
+    try:
+        async for chunk in response.aiter_bytes():
+            size += len(chunk)
+            if size > limits.REPLY_BYTES:
+                return None
+            chunks.append(chunk)
+    finally:
+        await response.aclose()
+    return b"".join(chunks)
+
+
+def _decode(raw: bytes) -> Json:
+    try:
+        return json.loads(raw.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+@functools.cache
+def _ssl_context() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
