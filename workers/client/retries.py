@@ -33,7 +33,7 @@ BACKOFF = (0.25, 0.5, 1.0, 2.0, 3.0, 3.0)
 MOST_TIMEOUTS = 3
 """The attempts of one request that may run to the deadline."""
 MOST_EXCUSED = 50
-"""The pushbacks that a request is not blamed for, because others met them too."""
+"""The throttled attempts that do not count against a request, as others were throttled too."""
 
 PROBE = Request([{"role": "user", "content": "Reply with the word OK."}])
 """The tiny request by which a venue's health is judged."""
@@ -42,6 +42,7 @@ PROBE_ATTEMPTS = 3
 PROBE_SECONDS = 20.0
 
 _HOPELESS = (Cause.OVERFLOW, Cause.OVERSIZED)
+"""Causes for which the conversation is rejected at once."""
 _SUSPECT = (Cause.TIMEOUT, Cause.UNREACHABLE, Cause.INVALID, Cause.FORBIDDEN, Cause.NOT_FOUND)
 """Causes for which the venue is probed at once."""
 
@@ -80,7 +81,7 @@ class Retrier:
         self._make_probe = make_probe
         self._probing: asyncio.Task[None] | None = None
         self._recoveries = 0
-        """Requests that were pushed back and later answered."""
+        """Requests that were throttled and later answered."""
 
     async def send(self, request: PendingRequest) -> Completion:
         """Get a completion, or raise a `Fault`.

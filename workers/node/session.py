@@ -88,7 +88,10 @@ class VenueSession:
         return (await self._describe()).identity
 
     async def check(self) -> Checked:
-        """Prove the venue with a real completion and restore its health, or raise `VenueDown`."""
+        """Prove the venue with a real completion, even while it is down, and restore `health`.
+
+        Raises `VenueDown` if it does not pass, and leaves `health` as it was.
+        """
         info = await self._describe()
         if context := info.identity.get("context"):
             self._provider.require_context(context)
@@ -194,7 +197,7 @@ class VenueSession:
         if error.cause not in UNSENT:
             self._charge(request, error.tokens)
         if error.cause in CROWDED:
-            # A request that is throttled again, while others are answered, says little of the rest.
+            # If this request alone is throttled again, that is no reason to slow the others.
             last = request.throttled_at
             singled_out = last is not None and self.health.answered_at > last
             if error.cause is not Cause.THROTTLED or not singled_out:
