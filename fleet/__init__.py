@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fleet.analysis import sql as sql
     from fleet.analysis import table as table
     from fleet.analysis import verdict as verdict
+    from fleet.analysis import verify as verify
     from fleet.client.observer import Observer as Observer
     from fleet.client.status import cancel as cancel
     from fleet.client.status import logs as logs
@@ -38,14 +39,13 @@ if TYPE_CHECKING:
     from fleet.probes.parity import parity as parity
     from fleet.probes.speed import speed as speed
     from fleet.starter import init as init
-    from fleet.store.verify import verify as verify
     from workers.tools import Action as Action
     from workers.tools import Denied as Denied
     from workers.tools import ToolLoop as ToolLoop
 
 # Imported on first use, so that a bench or `fleet --help` never pays for DuckDB.
 _LAZY = {
-    "fleet.analysis": ("compare", "find", "show", "sql", "table", "verdict"),
+    "fleet.analysis": ("compare", "find", "show", "sql", "table", "verdict", "verify"),
     "fleet.exchange": ("export", "import_results", "replay"),
     "fleet.client.observer": ("Observer",),
     "fleet.client.status": ("cancel", "logs", "status"),
@@ -53,7 +53,6 @@ _LAZY = {
     "fleet.probes.parity": ("parity",),
     "fleet.probes.speed": ("speed",),
     "fleet.client.submit": ("resume", "submit"),
-    "fleet.store.verify": ("verify",),
     "fleet.starter": ("init",),
     "workers.tools": ("Action", "Denied", "ToolLoop"),
 }

@@ -1,41 +1,67 @@
-"""Read results with DuckDB. Nothing here needs a bench's code or Ray."""
+"""Read results with DuckDB. Nothing here needs a bench's code or Ray.
+
+Opening a cell   sandbox (the database), rows (which rows count), views (a cell as SQL)
+Rates            conditions -> tally -> intervals, for tables, comparisons and watch
+Conversations    conversations (find, show, verdict), adhoc (a user's own SQL)
+Slices           agreement, parity, timings
+Trust            caveats, integrity (verify)
+"""
 
 from fleet.analysis.adhoc import sql
-from fleet.analysis.comparisons import Comparison, compare
+from fleet.analysis.agreement import (
+    PARITY_REPEAT_SLICE,
+    PARITY_SLICE,
+    ParityPlay,
+    known_parity_differences,
+    venue_record,
+)
+from fleet.analysis.caveats import REHEARSAL_CAVEAT
+from fleet.analysis.comparisons import Comparison, compare, require_same_instrument
 from fleet.analysis.conversations import Matches, Transcript, find, show, verdict
-from fleet.analysis.notes import NO_MODEL
-from fleet.analysis.pairs import require_same_instrument
+from fleet.analysis.integrity import verify
 from fleet.analysis.parity import (
     Parity,
-    Scope,
+    ParityScope,
     compare_slices,
-    played_since,
-    second_is_current,
+    parity_repeat_is_current,
+    parity_slices_date,
     stored_parity,
 )
-from fleet.analysis.parity_plays import FIRST, SECOND, Play, known_differences, record_of
 from fleet.analysis.rows import Counts, Rows, counts
-from fleet.analysis.sandbox import Sandbox, query
+from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.analysis.tables import CellTable, side_by_side, table
-from fleet.analysis.timings import PREFIX, Speed, Timing, timing_of
+from fleet.analysis.timings import SPEED_SLICE_PREFIX, Speed, Timing, slice_timing, stored_speed
 from fleet.analysis.views import OpenCell, digest_for_tables
 from fleet.analysis.watch import WatchCounts, measure_problems, watch_counts
 
+FIRST = PARITY_SLICE  # TEMPORARY
+SECOND = PARITY_REPEAT_SLICE  # TEMPORARY
+PREFIX = SPEED_SLICE_PREFIX  # TEMPORARY
+Play = ParityPlay  # TEMPORARY
+Scope = ParityScope  # TEMPORARY
+record_of = venue_record  # TEMPORARY
+second_is_current = parity_repeat_is_current  # TEMPORARY
+played_since = parity_slices_date  # TEMPORARY
+known_differences = known_parity_differences  # TEMPORARY
+NO_MODEL = REHEARSAL_CAVEAT  # TEMPORARY
+timing_of = slice_timing  # TEMPORARY
+query = named_query  # TEMPORARY
+
 __all__ = [
-    "FIRST",
-    "NO_MODEL",
-    "PREFIX",
-    "SECOND",
+    "PARITY_REPEAT_SLICE",
+    "PARITY_SLICE",
+    "REHEARSAL_CAVEAT",
+    "SPEED_SLICE_PREFIX",
     "CellTable",
     "Comparison",
     "Counts",
     "Matches",
     "OpenCell",
     "Parity",
-    "Play",
+    "ParityPlay",
+    "ParityScope",
     "Rows",
     "Sandbox",
-    "Scope",
     "Speed",
     "Timing",
     "Transcript",
@@ -45,19 +71,21 @@ __all__ = [
     "counts",
     "digest_for_tables",
     "find",
-    "known_differences",
+    "known_parity_differences",
     "measure_problems",
-    "played_since",
-    "query",
-    "record_of",
+    "named_query",
+    "parity_repeat_is_current",
+    "parity_slices_date",
     "require_same_instrument",
-    "second_is_current",
     "show",
     "side_by_side",
+    "slice_timing",
     "sql",
     "stored_parity",
+    "stored_speed",
     "table",
-    "timing_of",
+    "venue_record",
     "verdict",
+    "verify",
     "watch_counts",
 ]

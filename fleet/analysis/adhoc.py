@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fleet.analysis import notes
-from fleet.analysis.marks import QUOTES
+from fleet.analysis import caveats
+from fleet.analysis.conditions import QUOTES
 from fleet.analysis.sandbox import BadSql, Sandbox, identifier
 from fleet.analysis.views import SHARED_VIEWS, OpenCell
 from fleet.errors import Refused
@@ -20,6 +20,8 @@ from fleet.store.results import PathLike, find_cells
 
 @dataclass(frozen=True)
 class Answer:
+    """A query's rows, with its columns in order."""
+
     columns: list[str]
     rows: list[dict[str, Any]]
     notes: list[str]
@@ -32,7 +34,8 @@ def sql(query: str, results: PathLike | None = None) -> list[dict[str, Any]]:
 
 
 def answer(query: str, results: PathLike | None = None) -> Answer:
-    members, problems = _members(find_cells((), results))
+    """As `sql`, with the columns and the caveats."""
+    members, problems = _cells_by_view(find_cells((), results))
     # Opening a cell means checking all its files, so only the views in the query are made.
     named = [name for name in members if _mentions(query, name)] or list(members)
     with Sandbox() as sandbox:
@@ -41,7 +44,7 @@ def answer(query: str, results: PathLike | None = None) -> Answer:
         made = []
         for name in named:
             try:
-                _publish(sandbox, name, [cells[cell] for cell in members[name]])
+                _define_view(sandbox, name, [cells[cell] for cell in members[name]])
                 made.append(name)
             except Refused as error:
                 problems.append(str(error))
@@ -49,7 +52,7 @@ def answer(query: str, results: PathLike | None = None) -> Answer:
             described, rows = sandbox.run(query)
         except BadSql as error:
             shown = [name for name in made if _mentions(query, name)] or made[:1]
-            lines = [f"{error}.", *problems, *_directory(sandbox, shown, members)]
+            lines = [f"{error}.", *problems, *_list_views(sandbox, shown, members)]
             if error.lacks_column:
                 lines.append(QUOTES)
                 if set(shown) & set(SHARED_VIEWS):
@@ -70,7 +73,7 @@ def answer(query: str, results: PathLike | None = None) -> Answer:
     return Answer(names, records, [*_caveats(list(cells.values())), *problems])
 
 
-def _members(cells: list[StoredCell]) -> tuple[dict[str, list[StoredCell]], list[str]]:
+def _cells_by_view(cells: list[StoredCell]) -> tuple[dict[str, list[StoredCell]], list[str]]:
     """The cells behind each view, by its name, and why any view cannot have its name."""
     members = {name: list(cells) for name in SHARED_VIEWS}
     problems = []
@@ -94,8 +97,8 @@ def _mentions(query: str, name: str) -> bool:
     return bool(re.search(rf"(?<!\w){spelling}(?!\w)", query, re.IGNORECASE))
 
 
-def _publish(sandbox: Sandbox, name: str, cells: list[OpenCell]) -> None:
-    """Define a view. One that fails for any cell is left out whole, never left short."""
+def _define_view(sandbox: Sandbox, name: str, cells: list[OpenCell]) -> None:
+    """Define a view over these cells. If it fails for any of them, it is not defined at all."""
     parts = []
     for cell in cells:
         views = {own.lower(): own for own in (*cell.manifest.bench.views, *SHARED_VIEWS)}
@@ -107,7 +110,7 @@ def _publish(sandbox: Sandbox, name: str, cells: list[OpenCell]) -> None:
 
 
 def _caveats(cells: list[OpenCell]) -> list[str]:
-    found = [f"{cell.name}: {note}" for cell in cells for note in notes.damage(cell)]
+    found = [f"{cell.name}: {note}" for cell in cells for note in caveats.damage(cell)]
     for what, names in (
         ("Partial", [cell.name for cell in cells if not cell.counts.complete]),
         ("No model answered in", [cell.name for cell in cells if cell.manifest.rehearsal]),
@@ -117,7 +120,7 @@ def _caveats(cells: list[OpenCell]) -> list[str]:
     return found
 
 
-def _directory(sandbox: Sandbox, shown: list[str], views: Iterable[str]) -> Iterator[str]:
+def _list_views(sandbox: Sandbox, shown: list[str], views: Iterable[str]) -> Iterator[str]:
     for name in shown:
         yield f"{name} has the columns {', '.join(sandbox.columns(identifier(name)))}."
     spelled = (name if name.isidentifier() else identifier(name) for name in views)
@@ -125,7 +128,7 @@ def _directory(sandbox: Sandbox, shown: list[str], views: Iterable[str]) -> Iter
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A row is a dict, in which a repeated name would lose a column."""
+    """Give repeated names a suffix, as a row is a dict and would lose a column."""
     distinct: list[str] = []
     for name in names:
         spelling, copy = name, 0

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import pyarrow as pa
 
 from fleet.analysis import intervals, tally
-from fleet.analysis.marks import Measures, Question
-from fleet.analysis.notes import cell_notes, measure_notes, question_notes
-from fleet.analysis.pairs import PAIRED, Pairs, pair
-from fleet.analysis.sandbox import Sandbox, query
-from fleet.analysis.tally import Estimate, Levels
-from fleet.analysis.views import OpenCell, open_together
+from fleet.analysis.caveats import cell_caveats, measure_caveats, question_caveats
+from fleet.analysis.conditions import Conditions, Measures, Question, as_booleans, evaluate, explain
+from fleet.analysis.sandbox import BadSql, Sandbox, named_query, select_list
+from fleet.analysis.tally import Levels, RateEstimate
+from fleet.analysis.views import BRIEF, SHARED_VIEWS, OpenCell, open_together
 from fleet.errors import Refused, suggest
-from fleet.store.manifest import changed_files, changes
+from fleet.store.manifest import BenchRecord, changed_files, changes
 from fleet.store.results import CellLike, PathLike, find_cell
 from fleet.text import counted
 from workers.bench import Rate
 
+PAIRED = (*BRIEF, "case_sha256")
+"""The columns with which to open a cell that will be paired."""
+_SIDE = re.compile(r"""\b[ab]"?\.["\w]""", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
-class Side:
+class ComparedCell:
+    """One cell of a comparison: its counts and its caveats."""
+
     name: str
     id: str
     complete: bool
@@ -35,7 +41,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Difference:
+class RateDifference:
     """One measure over the pairs: both rates, and `b` less `a` with its 95% interval."""
 
     a: float | None
@@ -54,13 +60,17 @@ class Difference:
 
 @dataclass(frozen=True)
 class PairedGroup:
+    """The pairs at one combination of levels."""
+
     levels: Levels
     pairs: int
-    measures: dict[str, Difference]
+    measures: dict[str, RateDifference]
 
 
 @dataclass(frozen=True)
 class Discordant:
+    """A pair in which a measure holds on one side only."""
+
     case_id: str
     trial: int
     holds_in: Literal["a", "b"]
@@ -70,14 +80,16 @@ class Discordant:
 
 @dataclass(frozen=True)
 class Comparison:
-    a: Side
-    b: Side
+    """The result of `compare`: cell `b` against cell `a`."""
+
+    a: ComparedCell
+    b: ComparedCell
     changes: list[str]
     """The settings in which `b` is not `a`."""
     pairs: int
     across_venues: int
     """Pairs whose two conversations were played on different venues."""
-    measures: dict[str, Difference]
+    measures: dict[str, RateDifference]
     definitions: dict[str, Rate]
     by: list[str]
     groups: list[PairedGroup]
@@ -88,6 +100,15 @@ class Comparison:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A relation with both cells' conditions, prefixed `a_` and `b_`, for each pair."""
+
+    relation: str
+    a: Conditions
+    b: Conditions
 
 
 def compare(
@@ -122,8 +143,8 @@ def contrast(a: OpenCell, b: OpenCell, question: Question, listed: str | None = 
     )
     paired = tally.total(units, "scored")
     return Comparison(
-        a=_side(a, question, measure_notes(pairs.a, _estimates(names, units, "a_"))),
-        b=_side(b, question, measure_notes(pairs.b, _estimates(names, units, "b_"))),
+        a=_side(a, question, measure_caveats(pairs.a, _estimates(names, units, "a_"))),
+        b=_side(b, question, measure_caveats(pairs.b, _estimates(names, units, "b_"))),
         changes=_changes(a, b),
         pairs=paired,
         across_venues=tally.total(units, "across_venues"),
@@ -136,8 +157,89 @@ def contrast(a: OpenCell, b: OpenCell, question: Question, listed: str | None = 
         ],
         listed=listed,
         cases=_discordant(a.sandbox, pairs, listed) if listed else [],
-        notes=list(_notes(a, b, pairs, question, paired)),
+        notes=list(_caveats(a, b, pairs, question, paired)),
     )
+
+
+def require_same_instrument(a: BenchRecord, b: BenchRecord, cells: tuple[str, str]) -> None:
+    """Refuse cells whose cases or scoring come from different code."""
+    if differing := changed_files(a.instrument, b.instrument):
+        benches = "" if a.name == b.name else f" ({a.name} and {b.name})"
+        raise Refused(
+            f"{' and '.join(cells)} were measured with different instruments{benches}, so they "
+            f"do not compare. These files differ: {', '.join(differing)}. ParityPlay both with the "
+            "same bench, or score the older again: `fleet replay CELL.toml --from OLDER`."
+        )
+
+
+def _require_comparable(a: OpenCell, b: OpenCell) -> None:
+    require_same_instrument(a.manifest.bench, b.manifest.bench, (a.name, b.name))
+    [(count, example)] = a.sandbox.rows(named_query("unlike_cases", a=a.brief, b=b.brief))
+    if count:
+        raise Refused(
+            f"{a.name} and {b.name} give different contents to {count:,} of their case ids, such "
+            f"as {example!r}, so they do not pair. Compare cells that have the same cases."
+        )
+
+
+def pair(a: OpenCell, b: OpenCell, question: Question) -> Pairs:
+    """Pair conversations by case and trial. The cells share a sandbox, opened with `PAIRED`."""
+    _require_comparable(a, b)
+    theirs = question.measures(b)
+    shared = tuple(name for name in question.measures(a) if name in theirs)
+    if not shared:
+        raise Refused(f"{a.name} and {b.name} share no measure. Add one with --measure.")
+    question = replace(question, only=shared)
+    kept = "true"
+    if question.where and _names_a_side(a, question.where):
+        kept = _kept_pairs(a, b, question.where)
+        question = replace(question, where=None)
+    left, right = evaluate(a, question), evaluate(b, question)
+    columns = {f"level_{number}": f"a.level_{number}" for number in range(len(question.by))}
+    for number in range(len(shared)):
+        for column in (f"of_{number}", f"when_{number}"):
+            columns |= {f"{side}_{column}": f"{side}.{column}" for side in "ab"}
+    select = named_query(
+        "pairs", a=left.relation, b=right.relation, kept=kept, columns=select_list(columns)
+    )
+    return Pairs(a.sandbox.add(a.sandbox.arrow(select)), left, right)
+
+
+def _names_a_side(cell: OpenCell, where: str) -> bool:
+    """Whether `where` uses `a.` or `b.` for the two cells, and not as an alias of its own."""
+    if not _SIDE.search(re.sub(r"'[^']*'", "", where)):
+        return False
+    try:
+        as_booleans(cell, cell.typed, [where])
+    except BadSql:
+        return True
+    return False
+
+
+def _kept_pairs(a: OpenCell, b: OpenCell, where: str) -> str:
+    """A condition on both sides at once, such as `a.outcome <> b.outcome`."""
+    if not (a.counts.scored and b.counts.scored):
+        return "false"
+    sandbox = a.sandbox
+    try:
+        joined = f"{a.typed} AS a JOIN {b.typed} AS b USING (case_id, trial)"
+        _require_no_view(a, b, where)
+        condition = as_booleans(a, joined, [where])[where]
+        select = f"SELECT case_id, trial FROM {joined} WHERE {condition}"
+        kept = sandbox.add(sandbox.arrow(select))
+    except BadSql as error:
+        raise explain(a, "--where", error) from None
+    return f"EXISTS (FROM {kept} AS k WHERE k.case_id = a.case_id AND k.trial = a.trial)"
+
+
+def _require_no_view(a: OpenCell, b: OpenCell, where: str) -> None:
+    views = {*SHARED_VIEWS, *a.manifest.bench.views, *b.manifest.bench.views}
+    read = a.sandbox.tables_in(f"SELECT {a.sandbox.expression(where)}")
+    if unclear := sorted(view for view in views if view.lower() in read):
+        raise Refused(
+            f"--where names a side and also reads {unclear[0]}, which could be either cell's. "
+            "Leave out `a.` and `b.`, so that it must hold on both sides, or use `fleet sql`."
+        )
 
 
 def _tally(sandbox: Sandbox, pairs: Pairs, by: Sequence[str]) -> pa.Table:
@@ -150,20 +252,20 @@ def _tally(sandbox: Sandbox, pairs: Pairs, by: Sequence[str]) -> pa.Table:
     return tally.tally(sandbox, pairs.relation, columns, by)
 
 
-def _estimates(names: list[str], units: pa.Table, side: str) -> dict[str, Estimate]:
+def _estimates(names: list[str], units: pa.Table, side: str) -> dict[str, RateEstimate]:
     return {name: tally.estimate(units, number, side) for number, name in enumerate(names)}
 
 
-def _differences(names: list[str], units: pa.Table) -> dict[str, Difference]:
+def _differences(names: list[str], units: pa.Table) -> dict[str, RateDifference]:
     return {name: _difference(units, number) for number, name in enumerate(names)}
 
 
-def _difference(units: pa.Table, number: int) -> Difference:
+def _difference(units: pa.Table, number: int) -> RateDifference:
     columns = [f"{part}_{number}" for part in ("a_k", "a_n", "b_k", "b_n")]
     counts = [units[column].to_numpy() for column in columns]
     found = intervals.difference((counts[0], counts[1]), (counts[2], counts[3]))
     k_a, n_a, k_b, n_b = (int(count.sum()) for count in counts)
-    return Difference(
+    return RateDifference(
         a=k_a / n_a if n_a else None,
         b=k_b / n_b if n_b else None,
         difference=found.value if found else None,
@@ -178,9 +280,9 @@ def _difference(units: pa.Table, number: int) -> Difference:
     )
 
 
-def _side(cell: OpenCell, question: Question, notes: Iterator[str]) -> Side:
-    counts, every = cell.counts, [*cell_notes(cell), *question_notes(cell, question), *notes]
-    return Side(cell.name, cell.manifest.id, counts.complete, **asdict(counts), notes=every)
+def _side(cell: OpenCell, question: Question, notes: Iterator[str]) -> ComparedCell:
+    counts, every = cell.counts, [*cell_caveats(cell), *question_caveats(cell, question), *notes]
+    return ComparedCell(cell.name, cell.manifest.id, counts.complete, **asdict(counts), notes=every)
 
 
 def _changes(a: OpenCell, b: OpenCell) -> list[str]:
@@ -202,11 +304,13 @@ def _discordant(sandbox: Sandbox, pairs: Pairs, measure: str) -> list[Discordant
     number = str(names.index(measure))
     if problem := (pairs.a.problems | pairs.b.problems).get(f"when_{number}"):
         raise Refused(f"{measure} cannot be computed in both cells. {problem}. List another.")
-    rows = sandbox.rows(query("discordant", pairs=pairs.relation, number=number))
+    rows = sandbox.rows(named_query("discordant", pairs=pairs.relation, number=number))
     return [Discordant(*row) for row in rows]
 
 
-def _notes(a: OpenCell, b: OpenCell, pairs: Pairs, question: Question, kept: int) -> Iterator[str]:
+def _caveats(
+    a: OpenCell, b: OpenCell, pairs: Pairs, question: Question, kept: int
+) -> Iterator[str]:
     counts = "count(*), count(*) FILTER (kept_on_one_side)"
     [(paired, split)] = a.sandbox.rows(f"SELECT {counts} FROM {pairs.relation}")
     if not paired:

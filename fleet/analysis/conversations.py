@@ -5,14 +5,15 @@ from __future__ import annotations
 import getpass
 import json
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from fleet.analysis import notes
-from fleet.analysis.marks import as_booleans, explain
-from fleet.analysis.sandbox import BadSql, Sandbox, query
+from fleet.analysis import caveats
+from fleet.analysis.conditions import as_booleans, explain
+from fleet.analysis.sandbox import BadSql, Sandbox, named_query
 from fleet.analysis.views import OpenCell
 from fleet.errors import Refused
 from fleet.store import verdicts
@@ -69,7 +70,7 @@ def find(
         try:
             asked = "true" if where is None else where
             condition = as_booleans(opened, opened.typed, [asked])[asked]
-            select = query(
+            select = named_query(
                 "find",
                 conversations=opened.typed,
                 condition=condition,
@@ -79,8 +80,8 @@ def find(
         except BadSql as error:
             raise explain(opened, "--where", error) from None
     totals = [row.pop("matches") for row in rows]
-    caveats = [*notes.provenance(opened), *notes.progress(opened), *notes.damage(opened)]
-    return Matches(max(totals, default=0), rows, caveats)
+    notes = [*caveats.provenance(opened), *caveats.progress(opened), *caveats.damage(opened)]
+    return Matches(max(totals, default=0), rows, notes)
 
 
 def show(
@@ -140,6 +141,29 @@ def transcripts(cell: OpenCell, case_ids: Sequence[str]) -> list[Transcript]:
     ]
 
 
+def sample(cells: Sequence[OpenCell], size: int) -> list[list[Transcript]]:
+    """For each of `size` cases, its conversation in each cell. Those with a verdict come first.
+
+    The cells share a sandbox and were opened with `BRIEF`. The choice is deterministic.
+    """
+    rows = " UNION ALL ".join(
+        f"SELECT {number} AS cell, case_id, status, outcome FROM {cell.brief}"
+        for number, cell in enumerate(cells)
+    )
+    drawn = cells[0].sandbox.rows(named_query("sample", rows=rows, limit=f"{size:d}"))
+    judged = sorted({(given.case_id, given.trial) for cell in cells for given in cell.verdicts})
+    cases = list(dict.fromkeys(case for case, *_ in [*judged, *drawn]))[:size]
+    plays: dict[tuple[str, int], list[Transcript]] = defaultdict(list)
+    for cell in cells:
+        for found in transcripts(cell, cases):
+            plays[found.case_id, found.trial].append(found)
+    chosen = []
+    for case in cases:
+        played = sorted(key for key in plays if key[0] == case)
+        chosen += [key for key in played if key in judged] or played[:1]
+    return [plays[key] for key in chosen]
+
+
 def _transcript(cell: OpenCell, row: dict[str, Any], given: list[dict[str, Any]]) -> Transcript:
     row |= {
         "cell": cell.name,
@@ -148,7 +172,7 @@ def _transcript(cell: OpenCell, row: dict[str, Any], given: list[dict[str, Any]]
         "verdicts": [
             v for v in given if (v["case_id"], v["trial"]) == (row["case_id"], row["trial"])
         ],
-        "notes": list(notes.provenance(cell)),
+        "notes": list(caveats.provenance(cell)),
     }
     return Transcript(**{name: row[name] for name in Transcript.__annotations__})
 

@@ -8,19 +8,32 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
-from fleet.analysis import notes, parity_causes
+from fleet.analysis import caveats
+from fleet.analysis.agreement import PARITY_REPEAT_SLICE, PARITY_SLICE, Agreement, ParityPlay
 from fleet.analysis.conversations import transcripts
-from fleet.analysis.parity_plays import FIRST, SECOND, Agreement, Play
-from fleet.analysis.sandbox import Sandbox, query
+from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.errors import Exit
 from fleet.store.cell import StoredCell
+from fleet.text import counted
+from workers.client.kinds import SAMPLING
+from workers.records import to_json
+from workers.settings import Identity
 
-EXAMPLES = 3
-CAUSES = 2
+MOST_EXAMPLES = 3
+MOST_CAUSES = 2
+IDENTITY_LABELS = {
+    "revision": "Revision",
+    "root": "Weights",
+    "kind": "Server",
+    "version": "Server version",
+    "extra_body": "extra_body",
+}
 
 
 @dataclass(frozen=True)
-class Side:
+class DivergentTurn:
+    """What one play said where two diverge."""
+
     play: str
     outcome: str | None
     turn: dict[str, Any] | None
@@ -28,16 +41,18 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Difference:
-    """The first turn at which two plays of a case part."""
+class Divergence:
+    """The first turn at which two plays of a case differ."""
 
     case_id: str
     position: int
-    sides: tuple[Side, Side]
+    sides: tuple[DivergentTurn, DivergentTurn]
 
 
 @dataclass(frozen=True)
 class VenueParity:
+    """How one venue compares with the reference and with itself."""
+
     agreement: Agreement
     """With the reference."""
     second_play: Agreement | None
@@ -45,8 +60,9 @@ class VenueParity:
     unfinished: int
     """Conversations that failed, or were not played."""
     trouble: str | None
+    """Why it did not finish."""
     causes: list[str]
-    examples: list[Difference]
+    examples: list[Divergence]
 
     @property
     def repeatable(self) -> bool | None:
@@ -67,6 +83,8 @@ class VenueParity:
 
 @dataclass(frozen=True)
 class Parity:
+    """The result of `fleet parity`."""
+
     cell: str
     size: int
     reference: str
@@ -101,94 +119,109 @@ class Parity:
 
 
 @dataclass(frozen=True)
-class Scope:
-    """What to compare."""
+class ParityScope:
+    """The venues and cases that a parity comparison covers."""
 
     venues: Sequence[str]
     """The first is the reference, unless `against` is."""
     cases: Sequence[str]
     against: StoredCell | None = None
     troubles: Mapping[str, str] = field(default_factory=dict)
+    """Why each venue that did not finish stopped."""
     unconfirmed: Sequence[str] = ()
     """Venues whose stored slice may be out of date, and so counts for nothing."""
 
 
-def compare_slices(cell: StoredCell, scope: Scope) -> Parity:
+def compare_slices(cell: StoredCell, scope: ParityScope) -> Parity:
+    """Compare the stored parity slices. No venue is asked."""
     with Sandbox() as sandbox:
         plays = [
-            Play(sandbox, v, cell.slice(FIRST, v), [] if v in scope.unconfirmed else scope.cases)
+            ParityPlay(
+                sandbox,
+                v,
+                cell.slice(PARITY_SLICE, v),
+                [] if v in scope.unconfirmed else scope.cases,
+            )
             for v in scope.venues
         ]
         if scope.against:
-            plays.insert(0, Play(sandbox, scope.against.name, scope.against, scope.cases))
+            plays.insert(0, ParityPlay(sandbox, scope.against.name, scope.against, scope.cases))
         reference, played = plays[0], plays[-len(scope.venues) :]
         return Parity(
             cell=cell.name,
             size=len(scope.cases),
             reference=reference.name,
             against=scope.against is not None,
-            venues={play.name: _judge(cell, reference, play, scope) for play in played},
+            venues={play.name: _venue_parity(cell, reference, play, scope) for play in played},
             groups=_groups(plays),
-            notes=list(dict.fromkeys(note for play in plays for note in _notes(play))),
+            notes=list(dict.fromkeys(note for play in plays for note in _caveats(play))),
         )
 
 
 def stored_parity(cell: StoredCell) -> Parity | None:
     """The venues that were last compared, as their slices stand. No venue is asked."""
-    manifests = [stored.manifest() for stored in cell.slices(FIRST)]
+    manifests = [stored.manifest() for stored in cell.slices(PARITY_SLICE)]
     if not manifests:
         return None
     listed = max(manifests, key=lambda manifest: manifest.order.queued_at).run.venues or ()
-    venues = [venue for venue in listed if cell.slice(FIRST, venue).exists()]
-    held = [cell.slice(FIRST, venue).cases()["id"].to_pylist() for venue in venues]
+    venues = [venue for venue in listed if cell.slice(PARITY_SLICE, venue).exists()]
+    held = [cell.slice(PARITY_SLICE, venue).cases()["id"].to_pylist() for venue in venues]
     cases = list(dict.fromkeys(str(case) for own in held for case in own))
-    compared = compare_slices(cell, Scope(venues, cases))
-    age = f"The slices date from {played_since(cell, venues)}, and a venue may have changed since."
+    compared = compare_slices(cell, ParityScope(venues, cases))
+    date = parity_slices_date(cell, venues)
+    age = f"The slices date from {date}, and a venue may have changed since."
     return replace(compared, notes=[*compared.notes, age])
 
 
-def played_since(cell: StoredCell, venues: Sequence[str]) -> str:
-    oldest = min(cell.slice(FIRST, venue).manifest().created_at for venue in venues)
+def parity_slices_date(cell: StoredCell, venues: Sequence[str]) -> str:
+    """When the oldest of these venues' parity slices was made, in local time."""
+    oldest = min(cell.slice(PARITY_SLICE, venue).manifest().created_at for venue in venues)
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(oldest))
 
 
-def second_is_current(cell: StoredCell, venue: str) -> bool:
-    """A second play that is older than the first was of another state of the venue."""
-    first, second = cell.slice(FIRST, venue), cell.slice(SECOND, venue)
+def parity_repeat_is_current(cell: StoredCell, venue: str) -> bool:
+    """Whether the venue has a second play that is no older than its first."""
+    first, second = cell.slice(PARITY_SLICE, venue), cell.slice(PARITY_REPEAT_SLICE, venue)
     return second.exists() and second.manifest().created_at >= first.manifest().created_at
 
 
-def _judge(cell: StoredCell, reference: Play, play: Play, scope: Scope) -> VenueParity:
+def _venue_parity(
+    cell: StoredCell, reference: ParityPlay, play: ParityPlay, scope: ParityScope
+) -> VenueParity:
     found, again = reference.agreement(play), None
     causes: list[str] = []
-    examples: list[Difference] = []
+    examples: list[Divergence] = []
     if found.differs or found.other_replies:
-        causes += parity_causes.between(reference, play, found)
+        causes += _causes_between(reference, play, found)
         examples += _examples(reference, play, found)
-    if play.name not in scope.unconfirmed and second_is_current(cell, play.name):
-        stored = cell.slice(SECOND, play.name)
-        second = Play(play.cell.sandbox, f"{play.name} again", stored, scope.cases)
+    if play.name not in scope.unconfirmed and parity_repeat_is_current(cell, play.name):
+        stored = cell.slice(PARITY_REPEAT_SLICE, play.name)
+        second = ParityPlay(play.cell.sandbox, f"{play.name} again", stored, scope.cases)
         again = play.agreement(second)
         if again.differs or again.other_replies:
-            causes += parity_causes.within(play)
+            causes += _causes_within(play)
             examples = examples or list(_examples(play, second, again))
     unfinished = len(scope.cases) - play.count("status <> 'failed'")
     trouble = scope.troubles.get(play.name)
     return VenueParity(found, again, unfinished, trouble, list(dict.fromkeys(causes)), examples)
 
 
-def _examples(a: Play, b: Play, found: Agreement) -> Iterator[Difference]:
-    for case in found.differing[:EXAMPLES]:
+def _examples(a: ParityPlay, b: ParityPlay, found: Agreement) -> Iterator[Divergence]:
+    for case in found.differing[:MOST_EXAMPLES]:
         left, right = (transcripts(play.cell, [case])[0] for play in (a, b))
         for position, (ours, theirs) in enumerate(zip_longest(left.turns, right.turns)):
             if repr(ours) != repr(theirs):  # 1 and 1.0 are equal, but are not the same words
-                sides = Side(a.name, left.outcome, ours), Side(b.name, right.outcome, theirs)
-                yield Difference(case, position, sides)
+                sides = (
+                    DivergentTurn(a.name, left.outcome, ours),
+                    DivergentTurn(b.name, right.outcome, theirs),
+                )
+                yield Divergence(case, position, sides)
                 break
 
 
-def _groups(plays: Sequence[Play]) -> list[list[str]]:
-    groups: list[list[Play]] = []
+def _groups(plays: Sequence[ParityPlay]) -> list[list[str]]:
+    """The names of the plays, grouped so that no two in a group differ."""
+    groups: list[list[ParityPlay]] = []
     for play in plays:
         if play.count("status = 'scored'"):
             alike = (g for g in groups if not any(play.agreement(other).differs for other in g))
@@ -199,7 +232,70 @@ def _groups(plays: Sequence[Play]) -> list[list[str]]:
     return [[play.name for play in group] for group in groups]
 
 
-def _notes(play: Play) -> Iterator[str]:
-    yield from notes.provenance(play.cell)
-    for status, cause, count in play.cell.sandbox.rows(query("causes", rows=play.rows))[:CAUSES]:
+def _caveats(play: ParityPlay) -> Iterator[str]:
+    yield from caveats.provenance(play.cell)
+    for status, cause, count in play.cell.sandbox.rows(named_query("causes", rows=play.rows))[
+        :MOST_CAUSES
+    ]:
         yield f"{count:,} {status} on {play.name}: {' '.join(cause.split())[:400]}"
+
+
+def _causes_between(a: ParityPlay, b: ParityPlay, found: Agreement) -> Iterator[str]:
+    """Likely reasons why `b` differs from `a`. None of them is proof."""
+    was, now = a.cell.manifest, b.cell.manifest
+    if was.id != now.id:
+        settings = (line for line in was.differences(now) if not line.startswith("the cases"))
+        yield from (f"Settings: {line}." for line in settings)
+    if found.differing and found.whitespace_only == len(found.differing):
+        yield "Whitespace: nothing else differs, which points to a chat template or to trimming."
+    thoughts = {play.name: play.count("thoughts > 0") for play in (a, b)}
+    if any(thoughts.values()) and not all(thoughts.values()) and was.origin != "imported":
+        yield f"Thinking: only {max(thoughts, key=thoughts.__getitem__)} reported reasoning."
+    if a.record and b.record:
+        yield from _identity_causes(a, a.record.identity, b, b.record.identity)
+    yield from _prompt_cache(a)
+    yield from _prompt_cache(b)
+
+
+def _causes_within(play: ParityPlay) -> Iterator[str]:
+    """Likely reasons why a venue differs from itself."""
+    model, record = play.cell.manifest.model, play.record
+    if model.seed is None and model.temperature != 0:
+        yield "Seed: the cell has none, and its temperature is not 0. Set seed in [model]."
+    elif record and record.identity.get("kind") == "anthropic":
+        yield "Seed: Anthropic takes none, so its replies need not repeat."
+    yield from _prompt_cache(play)
+    if record and (record.concurrency or 1) > 1:
+        yield (
+            f"Batching: {play.name} takes {record.concurrency} requests at a time, and a server's "
+            "arithmetic may change with what shares a batch. Try concurrency = 1."
+        )
+
+
+def _identity_causes(
+    a: ParityPlay, ours: Identity, b: ParityPlay, theirs: Identity
+) -> Iterator[str]:
+    def both(left: object, right: object) -> str:
+        shown = ["not known" if value is None else to_json(value) for value in (left, right)]
+        return f"{shown[0]} on {a.name} and {shown[1]} on {b.name}"
+
+    model = b.cell.manifest.model
+    left, right = ours.get("sampling", {}), theirs.get("sampling", {})
+    for key in (key for key in left if getattr(model, key, None) is None):
+        if right.get(key, left[key]) != left[key]:
+            where = "in [model]" if key in SAMPLING else "alike on both servers"
+            yield f"Sampling defaults: {key} is {both(left[key], right[key])}. Set it {where}."
+    unset = ", ".join(key for key in SAMPLING if getattr(model, key) is None)
+    if unset and not (left and right) and ours.get("kind") != theirs.get("kind"):
+        yield f"Sampling defaults: the cell leaves {unset} to unlike servers. Set them in [model]."
+    for key, label in IDENTITY_LABELS.items():
+        comparable = key == "extra_body" or (key in ours and key in theirs)
+        if comparable and ours.get(key) != theirs.get(key):
+            yield f"{label}: {both(ours.get(key, {}), theirs.get(key, {}))}."
+
+
+def _prompt_cache(play: ParityPlay) -> Iterator[str]:
+    if cached := play.count("cached > 0"):
+        llama = play.record and play.record.identity.get("kind") == "llamacpp"
+        advice = "Set prompt_cache = false for it." if llama else "Turn it off on the server."
+        yield f"Prompt cache: {play.name} read from one in {counted(cached, 'case')}. {advice}"

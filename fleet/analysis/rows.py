@@ -1,4 +1,8 @@
-"""Which of a cell's stored rows count. Nothing else decides that."""
+"""Which of a cell's stored rows count. The rule is queries/counted.sql, and only this runs it.
+
+One row counts for each case and trial: among those of its current generation, a scored or
+rejected row before a failed one, and then the one that started first.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from pyarrow.fs import LocalFileSystem
 
-from fleet.analysis.sandbox import Sandbox, query
+from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.store import digest, shards
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
@@ -40,26 +44,30 @@ class Counts:
 
 @dataclass(frozen=True)
 class Rows:
-    """A cell as it stood at one moment, though a runner may go on adding to it."""
+    """A snapshot of the rows that count in a cell. A runner may add more meanwhile."""
 
     manifest: Manifest
     scan: shards.Scan
     counted: pa.Table
     """One row for each case and trial: `KEY`, the columns asked for, and its shard's number."""
+    repeats: int
+    """Scored or rejected rows in the cell that do not count, because an earlier one does."""
 
     @classmethod
     def read(cls, cell: StoredCell, sandbox: Sandbox, columns: Sequence[str] = ()) -> Rows:
-        manifest = cell.manifest()
-        scan = digest.scan(cell, manifest.stamp, [*KEY, *columns])
-        empty = shards.schema_of([*KEY, *columns]).empty_table()
+        """Check every shard against its hash, and read `KEY` and `columns` of the whole ones."""
+        manifest, columns = cell.manifest(), list(dict.fromkeys([*KEY, *columns]))
+        scan = digest.scan(cell, manifest.stamp, columns)
+        empty = shards.schema_of(columns).empty_table()
         stored = pa.concat_tables([empty, *scan.tables])
         numbers = np.repeat(np.arange(len(scan.lengths)), scan.lengths)
         scan.tables.clear()
         keys = stored.select(KEY).append_column("position", pa.array(np.arange(len(stored))))
         rows, generations = sandbox.add(keys.combine_chunks()), sandbox.add(_generations(manifest))
-        positions = sandbox.arrow(query("counted", rows=rows, generations=generations))["position"]
+        chosen = sandbox.arrow(named_query("counted", rows=rows, generations=generations))
         stored = stored.append_column("shard", pa.array(numbers, pa.int64()))
-        return cls(manifest, scan, _rows_at(stored, positions.to_numpy()))
+        counted = _rows_at(stored, chosen["position"].to_numpy())
+        return cls(manifest, scan, counted, int(chosen["repeats"].to_numpy().sum()))
 
     @property
     def counts(self) -> Counts:
@@ -84,7 +92,7 @@ class Rows:
             partitions=[ds.field("shard") == number for number in numbers],
         )
         counted = sandbox.add(self.counted)
-        return sandbox.view(query("current", shards=sandbox.add(files), counted=counted))
+        return sandbox.view(named_query("current", shards=sandbox.add(files), counted=counted))
 
 
 def counts(cell: StoredCell) -> Counts:

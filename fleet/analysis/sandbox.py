@@ -1,6 +1,6 @@
-"""A DuckDB that can touch nothing: no file, no extension, no network.
+"""A DuckDB connection with no access to files, extensions or the network.
 
-Results reach it as Arrow data, so the SQL in someone else's manifest has no path to follow.
+Results reach it as Arrow data, so the SQL in someone else's manifest can read nothing else.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -20,8 +19,13 @@ from fleet.errors import Refused
 
 T = TypeVar("T")
 
-HARMLESS = {"unnest", "range", "generate_series", "json_each", "json_tree"}
+ALLOWED_FUNCTIONS = {"unnest", "range", "generate_series", "json_each", "json_tree"}
 """The table functions that SQL from a manifest or an option may call."""
+_QUERIES = {
+    path.stem: path.read_text(encoding="utf-8")
+    for path in Path(__file__).with_name("queries").glob("*.sql")
+}
+"""Read at import, so that an upgrade cannot change the queries of a running process."""
 
 
 class BadSql(Refused):
@@ -38,7 +42,7 @@ class Sandbox:
     def __init__(self) -> None:
         off = ("autoinstall_known_extensions", "autoload_known_extensions")
         self._duckdb = duckdb.connect(config=dict.fromkeys(off, False))
-        self._duckdb.execute(query("lock"))
+        self._duckdb.execute(named_query("lock"))
         self._thread = ThreadPoolExecutor(1)
         self._names = 0
 
@@ -101,7 +105,7 @@ class Sandbox:
         return wrapped
 
     def expression(self, text: str) -> str:
-        """The same for an expression."""
+        """An expression that we did not write, checked and wrapped like a `subquery`."""
         wrapped = f"(\n{text}\n)"
         self._check(f"SELECT {text}", f"SELECT {wrapped}")
         return wrapped
@@ -111,10 +115,10 @@ class Sandbox:
         return {node["table_name"].lower() for node in _nodes(self._parse(select), "BASE_TABLE")}
 
     def _check(self, *forms: str) -> None:
-        """What parses both bare and in brackets cannot close a bracket of ours."""
+        """Text that parses both bare and in brackets cannot escape the brackets put around it."""
         for form in forms:
             for node in _nodes(self._parse(form), "TABLE_FUNCTION"):
-                if (name := node["function"]["function_name"].lower()) not in HARMLESS:
+                if (name := node["function"]["function_name"].lower()) not in ALLOWED_FUNCTIONS:
                     raise BadSql(f"It may read only the results, so it cannot call {name}")
 
     def _parse(self, select: str) -> object:
@@ -126,7 +130,7 @@ class Sandbox:
         return tree
 
     def _wait_for(self, work: Callable[[], T]) -> T:
-        """DuckDB works in another thread, as one inside a query can be deaf to Ctrl-C."""
+        """Run `work` in another thread, as a thread inside a query may not notice Ctrl-C."""
         try:
             return self._thread.submit(work).result()
         except duckdb.Error as error:
@@ -140,9 +144,9 @@ class Sandbox:
         return f".{self._names}"
 
 
-def query(name: str, /, **parts: str) -> str:
+def named_query(name: str, /, **parts: str) -> str:
     """The text of queries/NAME.sql, with each `{part}` filled in."""
-    return _template(name).format_map(parts)
+    return _QUERIES[name].format_map(parts)
 
 
 def identifier(name: str) -> str:
@@ -156,11 +160,6 @@ def literal(text: str) -> str:
 def select_list(expressions: Mapping[str, str]) -> str:
     """More columns for a SELECT, each with its comma in front."""
     return "".join(f", {sql} AS {identifier(name)}" for name, sql in expressions.items())
-
-
-@cache
-def _template(name: str) -> str:
-    return (Path(__file__).with_name("queries") / f"{name}.sql").read_text(encoding="utf-8")
 
 
 def _nodes(tree: object, kind: str) -> Iterator[dict[str, Any]]:

@@ -13,10 +13,15 @@ from typing import Any
 import pyarrow as pa
 
 from fleet.analysis import tally
-from fleet.analysis.marks import Marks, Measures, Question, mark
-from fleet.analysis.notes import cell_notes, measure_notes, question_notes, unlike_measuring
-from fleet.analysis.sandbox import Sandbox, query
-from fleet.analysis.tally import Estimate, Levels, PassRate
+from fleet.analysis.caveats import (
+    cell_caveats,
+    comparability_caveats,
+    measure_caveats,
+    question_caveats,
+)
+from fleet.analysis.conditions import Conditions, Measures, Question, evaluate
+from fleet.analysis.sandbox import Sandbox, named_query
+from fleet.analysis.tally import Levels, PassRate, RateEstimate
 from fleet.analysis.views import BRIEF, OpenCell
 from fleet.store import ledger
 from fleet.store.cell import StoredCell
@@ -46,8 +51,8 @@ class Spent:
 
 
 @dataclass(frozen=True)
-class Played:
-    """What the cell's conversations hold, reused or not."""
+class CallTotals:
+    """The calls and tokens in the cell's conversations, reused or not."""
 
     calls: int
     input_tokens: int
@@ -56,6 +61,8 @@ class Played:
 
 @dataclass(frozen=True)
 class VenueShare:
+    """One venue's part in playing a cell."""
+
     conversations: int
     minutes: float
     """How long it was playing, which may have overlapped with other cells."""
@@ -69,7 +76,7 @@ class Group:
 
     levels: Levels
     scored: int
-    measures: dict[str, Estimate]
+    measures: dict[str, RateEstimate]
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,8 @@ class Crossing:
 
 @dataclass(frozen=True)
 class CellTable:
+    """The result of `table` for one cell. docs/reading.md describes each field."""
+
     name: str
     id: str
     complete: bool
@@ -94,9 +103,9 @@ class CellTable:
     failed: int
     params: dict[str, Any]
     minutes: float
-    measures: dict[str, Estimate]
+    measures: dict[str, RateEstimate]
     usage: Spent
-    played: Played
+    played: CallTotals
     venues: dict[str, VenueShare]
     outcomes: dict[str, int]
     """Of all the scored, whatever `where` says."""
@@ -152,25 +161,25 @@ def table(
 
 
 def side_by_side(cells: Sequence[StoredCell], tables: Sequence[CellTable]) -> list[CellTable]:
-    """These cells' tables, each with a note if its bench's cells were not measured alike."""
+    """The tables, each with a caveat if the cells of its bench were not measured alike."""
     notes = {}
     for bench in {table.bench for table in tables}:
         own = [pair for pair in zip(cells, tables, strict=True) if pair[1].bench == bench]
         instruments = {table.name: cell.manifest().bench.instrument for cell, table in own}
         definitions = {table.name: table.definitions for _, table in own}
-        notes[bench] = list(unlike_measuring(instruments, definitions))
+        notes[bench] = list(comparability_caveats(instruments, definitions))
     return [replace(table, notes=[*table.notes, *notes[table.bench]]) for table in tables]
 
 
 def tabulate(cell: OpenCell, question: Question) -> CellTable:
     """The table of a cell that was opened with `BRIEF`."""
     manifest = cell.manifest
-    marks = mark(cell, question)
-    units = _tally(cell, marks, ())
-    measures = _estimates(marks, units)
-    groups = _groups(cell, marks, question.by)
-    venues = cell.sandbox.records(query("venues", rows=cell.brief))
-    stays = cell.stored.ledger(slices=False)
+    conditions = evaluate(cell, question)
+    units = _tally(cell, conditions, ())
+    measures = _estimates(conditions, units)
+    groups = _groups(cell, conditions, question.by)
+    venues = cell.sandbox.records(named_query("venues", rows=cell.brief))
+    entries = cell.stored.ledger(slices=False)
     usage = _spent(cell.stored)
     asks_pass_k = bool(manifest.bench.passes) and manifest.trials > 1
     return CellTable(
@@ -179,68 +188,70 @@ def tabulate(cell: OpenCell, question: Question) -> CellTable:
         complete=cell.counts.complete,
         **asdict(cell.counts),
         params=manifest.params,
-        minutes=ledger.minutes(stays),
+        minutes=ledger.minutes(entries),
         measures=measures,
         usage=usage,
-        played=Played(*(sum(venue[key] for venue in venues) for key in Played.__annotations__)),
-        venues=_shares(cell, venues, stays),
-        outcomes=dict(cell.sandbox.rows(query("outcomes", rows=cell.brief))),
+        played=CallTotals(
+            *(sum(venue[key] for venue in venues) for key in CallTotals.__annotations__)
+        ),
+        venues=_shares(cell, venues, entries),
+        outcomes=dict(cell.sandbox.rows(named_query("outcomes", rows=cell.brief))),
         bench=manifest.bench.name,
         files={key: Path(place).name for key, place in manifest.bench.paths.items()},
         model=manifest.model.model_dump(exclude_defaults=True),
         rehearsal=manifest.rehearsal,
         origin=manifest.origin,
         trials=manifest.trials,
-        definitions=marks.measures,
+        definitions=conditions.measures,
         where=question.where,
         by=list(question.by),
         groups=groups,
-        crossings=list(_crossings(cell, marks, question.by, groups)),
-        pass_k=tally.pass_rates(cell, marks)
-        if asks_pass_k and "passes" not in marks.problems
+        crossings=list(_crossings(cell, conditions, question.by, groups)),
+        pass_k=tally.pass_rates(cell, conditions)
+        if asks_pass_k and "passes" not in conditions.problems
         else [],
         notes=[
-            *cell_notes(cell),
-            *_where_notes(cell, marks, question, tally.total(units, "scored")),
-            *question_notes(cell, question),
-            *measure_notes(marks, measures),
-            *(_pass_notes(cell, marks) if asks_pass_k else ()),
-            *_cost_notes(usage, manifest.origin),
+            *cell_caveats(cell),
+            *_where_caveats(cell, conditions, question, tally.total(units, "scored")),
+            *question_caveats(cell, question),
+            *measure_caveats(conditions, measures),
+            *(_pass_caveats(cell, conditions) if asks_pass_k else ()),
+            *_cost_caveats(usage, manifest.origin),
         ],
     )
 
 
-def _tally(cell: OpenCell, marks: Marks, by: Sequence[str]) -> pa.Table:
+def _tally(cell: OpenCell, conditions: Conditions, by: Sequence[str]) -> pa.Table:
     columns: dict[str, str] = {}
-    for number in range(len(marks.measures)):
+    for number in range(len(conditions.measures)):
         columns |= tally.count_columns(number)
-    return tally.tally(cell.sandbox, marks.relation, columns, by)
+    return tally.tally(cell.sandbox, conditions.relation, columns, by)
 
 
-def _estimates(marks: Marks, units: pa.Table) -> dict[str, Estimate]:
-    return {name: tally.estimate(units, number) for number, name in enumerate(marks.measures)}
+def _estimates(conditions: Conditions, units: pa.Table) -> dict[str, RateEstimate]:
+    return {name: tally.estimate(units, number) for number, name in enumerate(conditions.measures)}
 
 
-def _groups(cell: OpenCell, marks: Marks, by: Sequence[str]) -> list[Group]:
+def _groups(cell: OpenCell, conditions: Conditions, by: Sequence[str]) -> list[Group]:
     if not by:
         return []
     return [
-        Group(levels, tally.total(units, "scored"), _estimates(marks, units))
-        for levels, units in tally.groups(_tally(cell, marks, by), by, cell)
+        Group(levels, tally.total(units, "scored"), _estimates(conditions, units))
+        for levels, units in tally.groups(_tally(cell, conditions, by), by, cell)
     ]
 
 
 def _crossings(
-    cell: OpenCell, marks: Marks, by: Sequence[str], groups: list[Group]
+    cell: OpenCell, conditions: Conditions, by: Sequence[str], groups: list[Group]
 ) -> Iterator[Crossing]:
-    """Each dial is taken over all the levels of the others."""
+    """Where each threshold is first passed, for each dial pooled over the other dials."""
 
     def passes(measure: str, threshold: float, dial: str, level: Scalar) -> bool:
         found = [group.measures[measure] for group in groups if group.levels[dial] == level]
         n = sum(estimate.n for estimate in found)
         return n > 0 and sum(estimate.k for estimate in found) / n > threshold
 
-    for name, rate in marks.measures.items():
+    for name, rate in conditions.measures.items():
         if rate.threshold is None or not any(group.measures[name].n for group in groups):
             continue
         for dial in by:
@@ -253,12 +264,14 @@ def _crossings(
 
 
 def _shares(
-    cell: OpenCell, venues: list[dict[str, Any]], stays: list[ledger.Entry]
+    cell: OpenCell, venues: list[dict[str, Any]], entries: list[ledger.Entry]
 ) -> dict[str, VenueShare]:
     served = {name: venue.identity.get("served_as") for name, venue in cell.manifest.venues.items()}
     return {
         name: VenueShare(
-            count, ledger.minutes(stay for stay in stays if stay.venue == name), served.get(name)
+            count,
+            ledger.minutes(entry for entry in entries if entry.venue == name),
+            served.get(name),
         )
         for name, count in ((venue["venue"], venue["conversations"]) for venue in venues)
     }
@@ -278,21 +291,23 @@ def _spent(cell: StoredCell) -> Spent:
     )
 
 
-def _where_notes(cell: OpenCell, marks: Marks, question: Question, kept: int) -> Iterator[str]:
+def _where_caveats(
+    cell: OpenCell, conditions: Conditions, question: Question, kept: int
+) -> Iterator[str]:
     if question.where is not None:
         yield f"Rates are over the {kept:,} of {cell.counts.scored:,} scored where {question.where}"
-        if unknown := _nulls(cell, marks, "kept"):
+        if unknown := _nulls(cell, conditions, "kept"):
             yield f"--where is NULL for {counted(unknown, 'conversation')}, which it leaves out."
 
 
-def _pass_notes(cell: OpenCell, marks: Marks) -> Iterator[str]:
-    if problem := marks.problems.get("passes"):
+def _pass_caveats(cell: OpenCell, conditions: Conditions) -> Iterator[str]:
+    if problem := conditions.problems.get("passes"):
         yield f"pass^k cannot be computed. {problem}."
-    elif unknown := _nulls(cell, marks, "passes"):
+    elif unknown := _nulls(cell, conditions, "passes"):
         yield f"pass^k: its condition is NULL for {counted(unknown, 'trial')}, counted as failures."
 
 
-def _cost_notes(usage: Spent, origin: str) -> Iterator[str]:
+def _cost_caveats(usage: Spent, origin: str) -> Iterator[str]:
     if usage.lacks_cost(origin):
         yield "The cost is not known: the run that was imported recorded none."
     if usage.unmetered:
@@ -302,5 +317,7 @@ def _cost_notes(usage: Spent, origin: str) -> Iterator[str]:
         )
 
 
-def _nulls(cell: OpenCell, marks: Marks, column: str) -> int:
-    return int(cell.sandbox.rows(f"SELECT count(*) - count({column}) FROM {marks.relation}")[0][0])
+def _nulls(cell: OpenCell, conditions: Conditions, column: str) -> int:
+    return int(
+        cell.sandbox.rows(f"SELECT count(*) - count({column}) FROM {conditions.relation}")[0][0]
+    )

@@ -1,4 +1,4 @@
-"""From marks to counts for each unit, and from those to rates."""
+"""Count evaluated conditions for each unit, and turn the counts into rates."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from fleet.analysis import intervals
-from fleet.analysis.marks import Marks
-from fleet.analysis.sandbox import Sandbox, query, select_list
+from fleet.analysis.conditions import Conditions
+from fleet.analysis.sandbox import Sandbox, named_query, select_list
 from fleet.analysis.views import OpenCell
 from fleet.errors import Refused
 from workers.bench import Scalar
@@ -25,7 +25,7 @@ MOST_GROUPS = 5000
 
 
 @dataclass(frozen=True)
-class Estimate:
+class RateEstimate:
     """`k` of `n`, with a 95% interval. A rate of nothing is `None`, never zero."""
 
     k: int
@@ -60,23 +60,27 @@ def count_columns(number: int, side: str = "") -> dict[str, str]:
     }
 
 
-def tally(sandbox: Sandbox, marks: str, counted: Mapping[str, str], by: Sequence[str]) -> pa.Table:
+def tally(
+    sandbox: Sandbox, relation: str, counted: Mapping[str, str], by: Sequence[str]
+) -> pa.Table:
     """How often each condition holds in each unit, within each group of `by`."""
     levels = "".join(f", level_{number}" for number in range(len(by)))
     counts = {name: f"count(CASE WHEN {sql} THEN 1 END)" for name, sql in counted.items()}
-    return sandbox.arrow(query("tally", marks=marks, levels=levels, counts=select_list(counts)))
+    return sandbox.arrow(
+        named_query("tally", marks=relation, levels=levels, counts=select_list(counts))
+    )
 
 
 def total(units: pa.Table, column: str) -> int:
     return int(units[column].to_numpy().sum())
 
 
-def estimate(units: pa.Table, number: int, side: str = "") -> Estimate:
+def estimate(units: pa.Table, number: int, side: str = "") -> RateEstimate:
     k, n = (units[f"{side}{part}_{number}"].to_numpy() for part in "kn")
     found = intervals.rate(k, n)
     rate, low, high = (found.value, found.low, found.high) if found else (None, None, None)
     unknown = total(units, f"{side}unknown_{number}")
-    return Estimate(int(k.sum()), int(n.sum()), rate, low, high, int((n > 0).sum()), unknown)
+    return RateEstimate(int(k.sum()), int(n.sum()), rate, low, high, int((n > 0).sum()), unknown)
 
 
 def groups(units: pa.Table, by: Sequence[str], cell: OpenCell) -> Iterator[tuple[Levels, pa.Table]]:
@@ -111,10 +115,10 @@ def level_rank(cell: OpenCell, dial: str, level: Scalar) -> tuple[int, bool, Any
     return 1, False, level
 
 
-def pass_rates(cell: OpenCell, marks: Marks) -> list[PassRate]:
+def pass_rates(cell: OpenCell, conditions: Conditions) -> list[PassRate]:
     """pass^k by the unbiased estimate: the share of a case's sets of k trials that all passed."""
     trials = cell.manifest.trials
-    found = cell.sandbox.rows(query("trials", marks=marks.relation))
+    found = cell.sandbox.rows(named_query("trials", marks=conditions.relation))
     units = np.unique([unit for unit, *_ in found], return_inverse=True)[1]
     rates = []
     for k in (k for k in range(1, trials + 1) if k <= 8 or k == trials or k.bit_count() == 1):

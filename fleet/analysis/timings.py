@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from fleet.analysis.notes import NO_MODEL
+from fleet.analysis.caveats import REHEARSAL_CAVEAT
 from fleet.analysis.sandbox import Sandbox
 from fleet.analysis.views import OpenCell
 from fleet.errors import Exit
 from fleet.store.cell import StoredCell
 from fleet.text import counted
 
-PREFIX = "speed-"
+SPEED_SLICE_PREFIX = "speed-"
 WORTHWHILE_GAIN = 0.2
 FEWEST_ROUNDS = 4
 """With fewer conversations than this for each slot, the start and the end decide the figure."""
@@ -21,6 +21,8 @@ FEWEST_ROUNDS = 4
 
 @dataclass(frozen=True)
 class Timing:
+    """One venue's speed at one cap."""
+
     venue: str
     cap: int
     conversations: int
@@ -35,6 +37,8 @@ class Timing:
 
 @dataclass(frozen=True)
 class Speed:
+    """The result of `fleet speed`."""
+
     cell: str
     rehearsal: bool
     timings: list[Timing]
@@ -51,7 +55,7 @@ class Speed:
 
     def notes(self, timing: Timing) -> Iterator[str]:
         if self.rehearsal:
-            yield NO_MODEL
+            yield REHEARSAL_CAVEAT
         if timing.shared_with:
             yield f"It shared its server with {', '.join(timing.shared_with)}, so it may be faster."
         if timing.unscored:
@@ -86,8 +90,8 @@ def enough_cap(timings: Sequence[Timing]) -> int | None:
     return None
 
 
-def timing_of(stored: StoredCell) -> Timing | None:
-    """`None` unless the slice was played to its end."""
+def slice_timing(stored: StoredCell) -> Timing | None:
+    """The timing of a stored speed slice. `None` unless it was played to its end."""
     with Sandbox() as sandbox:
         cell = OpenCell(sandbox, stored)
         counts, manifest = cell.counts, cell.manifest
@@ -99,7 +103,7 @@ def timing_of(stored: StoredCell) -> Timing | None:
         )
     return Timing(
         venue=stored.name,
-        cap=int(stored.folder.parent.name.removeprefix(PREFIX)),
+        cap=int(stored.folder.parent.name.removeprefix(SPEED_SLICE_PREFIX)),
         conversations=counts.scored,
         seconds=seconds,
         per_minute=60 * counts.scored / seconds if seconds else 0.0,
@@ -111,11 +115,13 @@ def timing_of(stored: StoredCell) -> Timing | None:
 
 def stored_speed(cell: StoredCell) -> Speed | None:
     """Each venue as it was last timed. Caps from an earlier command are left out."""
-    found = cell.slices(f"{PREFIX}[0-9]*")
+    found = cell.slices(f"{SPEED_SLICE_PREFIX}[0-9]*")
     asked_at = {stored: stored.manifest().order.queued_at for stored in found}
     latest = {
         stored.name: asked_at[stored] for stored in sorted(asked_at, key=asked_at.__getitem__)
     }
-    timings = (timing_of(stored) for stored in asked_at if asked_at[stored] == latest[stored.name])
+    timings = (
+        slice_timing(stored) for stored in asked_at if asked_at[stored] == latest[stored.name]
+    )
     ordered = sorted(filter(None, timings), key=lambda timing: (timing.venue, timing.cap))
     return Speed(cell.name, cell.manifest().rehearsal, ordered) if ordered else None

@@ -9,7 +9,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from fleet.analysis.rows import KEY, Rows
-from fleet.analysis.sandbox import Sandbox, identifier, literal, query, select_list
+from fleet.analysis.sandbox import Sandbox, identifier, literal, named_query, select_list
 from fleet.errors import Refused
 from fleet.store import digest, verdicts
 from fleet.store.cell import StoredCell
@@ -30,13 +30,14 @@ VERDICT = pa.schema(
 
 
 def digest_for_tables(cell: StoredCell) -> None:
-    """Make the cell's next tables quick. Reading writes nothing, so the end of a run does this."""
+    """Write the digest that makes tables quick. Readers never write, so a run's end calls this."""
     digest.write(cell, [*KEY, *BRIEF])
 
 
 def open_together(
     sandbox: Sandbox, cells: Sequence[StoredCell], columns: Sequence[str]
 ) -> list[OpenCell]:
+    """Open cells in one sandbox, labelled so that those of one name can be told apart."""
     named = zip(cells, labels(cells), strict=True)
     return [OpenCell(sandbox, cell, columns, label) for cell, label in named]
 
@@ -129,7 +130,7 @@ class OpenCell:
             given = [verdict.model_dump() for verdict in self.verdicts]
             parts["verdicts"] = self.sandbox.add(pa.Table.from_pylist(given, VERDICT))
         if name in SHARED_VIEWS:
-            return query(name, **parts)
+            return named_query(name, **parts)
         declared = self.sandbox.subquery(self.manifest.bench.views[name])
         return self.scoped(f"FROM {declared}", SHARED_VIEWS)
 
@@ -149,7 +150,7 @@ class OpenCell:
         # A fact may take the name of a column that is not reserved, such as `seconds`.
         # So fleet's own queries take only reserved columns, dials and facts from these views.
         taken = {*map(str.lower, columns), *hidden}
-        select = query(
+        select = named_query(
             "typed",
             kept=", ".join(name for name in plain if name not in taken),
             columns=select_list(columns),

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fleet.analysis.marks import Question, mark
-from fleet.analysis.pairs import PAIRED, pair
+from fleet.analysis.comparisons import PAIRED, pair
+from fleet.analysis.conditions import Question, evaluate
 from fleet.analysis.sandbox import Sandbox
 from fleet.analysis.views import OpenCell
 from fleet.store.cell import StoredCell
@@ -13,6 +13,8 @@ from fleet.store.cell import StoredCell
 
 @dataclass(frozen=True)
 class WatchCounts:
+    """How often a watched measure holds in the conversations scored so far."""
+
     count: int
     other: int | None
     """The other cell's count on the same cases."""
@@ -36,10 +38,10 @@ def watch_counts(cell: StoredCell, measure: str, other: StoredCell | None = None
             counts = "count(*) FILTER (a_when_0), count(*) FILTER (b_when_0), count(*)"
             [found] = sandbox.rows(f"SELECT {counts} FROM {pairs.relation}")
         else:
-            marks = mark(own, question)
-            problems = marks.problems
+            conditions = evaluate(own, question)
+            problems = conditions.problems
             counts = "count(*) FILTER (when_0), NULL, count(*)"
-            [found] = sandbox.rows(f"SELECT {counts} FROM {marks.relation}")
+            [found] = sandbox.rows(f"SELECT {counts} FROM {conditions.relation}")
     count, theirs, scored = found
     if problem := problems.get("when_0"):
         count, theirs = 0, theirs and 0
@@ -50,6 +52,6 @@ def measure_problems(cell: StoredCell) -> dict[str, str]:
     """The bench's measures that cannot be computed on what has been scored so far, and why."""
     with Sandbox() as sandbox:
         opened = OpenCell(sandbox, cell, PAIRED)
-        problems = mark(opened, Question()).problems
+        problems = evaluate(opened, Question()).problems
     names = enumerate(opened.manifest.bench.measures)
     return {name: problems[f"when_{n}"] for n, name in names if f"when_{n}" in problems}

@@ -24,7 +24,7 @@ def verify(places: Places, cells: tuple[str, ...], form: str) -> None:
     Example:
       fleet verify payment-F-gemma
     """
-    from fleet.store.verify import verify
+    from fleet.analysis import verify
 
     checked = verify(*cells, results=places.results)
     if form == "json":

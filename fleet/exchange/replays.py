@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleet.analysis import notes
+from fleet.analysis import caveats
 from fleet.analysis.rows import Rows
 from fleet.analysis.sandbox import Sandbox
 from fleet.analysis.views import BRIEF, OpenCell
@@ -106,9 +106,9 @@ def _manifest(was: Manifest, now: Manifest) -> Manifest:
 
 def _hand_on_notes(source: StoredCell, cell: StoredCell) -> None:
     with Sandbox() as sandbox:
-        inherited = notes.bequest(OpenCell(sandbox, source, BRIEF))
+        inherited = caveats.inherited_caveats(OpenCell(sandbox, source, BRIEF))
     if inherited:
-        write_atomically(cell.folder / notes.INHERITED, "\n".join(inherited).encode())
+        write_atomically(cell.folder / caveats.INHERITED_FILE, "\n".join(inherited).encode())
 
 
 async def _play_all(plan: Plan, rows: Rows, again: Again, draft: Draft) -> Counter[str]:

@@ -13,7 +13,7 @@ from fleet.report.tables import COUNTS, merged_notes
 from fleet.text import counted
 
 if TYPE_CHECKING:
-    from fleet.analysis.comparisons import Comparison, Difference
+    from fleet.analysis.comparisons import Comparison, RateDifference
 
 COLUMNS = ["a", "b", "b - a", "95% interval", "only a", "only b"]
 LISTED = ["case_id", "trial", "holds_in", "outcome_a", "outcome_b"]
@@ -75,7 +75,7 @@ def _blocks(comparison: Comparison) -> Iterator[Block]:
     yield Notes([LEGEND, *notes(comparison)])
 
 
-def _figures(found: Difference) -> list[str]:
+def _figures(found: RateDifference) -> list[str]:
     rates = [percent(found.a), percent(found.b), points(found.difference)]
     return [*rates, span(found.low, found.high), f"{found.only_a:,}", f"{found.only_b:,}"]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from fleet.analysis.marks import Question
-from fleet.analysis.pairs import PAIRED
+from fleet.analysis.comparisons import PAIRED
+from fleet.analysis.conditions import Question
 from fleet.analysis.sandbox import Sandbox
 from fleet.analysis.tables import side_by_side, tabulate
 from fleet.analysis.views import open_together

@@ -14,7 +14,7 @@ from fleet.report.transcripts import spoken
 from fleet.text import counted
 
 if TYPE_CHECKING:
-    from fleet.analysis.parity import Difference, Parity, VenueParity
+    from fleet.analysis.parity import Divergence, Parity, VenueParity
 
 BEFORE = 60
 AFTER = 100
@@ -93,23 +93,23 @@ def findings(parity: Parity, name: str) -> list[str]:
     return [*_how_it_differs(venue, parity.reference), *_gaps(venue), *causes]
 
 
-def caption(difference: Difference) -> str:
-    a, b = difference.sides
+def caption(divergence: Divergence) -> str:
+    a, b = divergence.sides
     change = f"changed from {a.outcome} to {b.outcome}"
     outcome = f"stayed {a.outcome}" if a.outcome == b.outcome else change
-    return f"{difference.case_id}, turn {difference.position}. The outcome {outcome}."
+    return f"{divergence.case_id}, turn {divergence.position}. The outcome {outcome}."
 
 
-def side_by_side(difference: Difference) -> Grid:
-    texts = [spoken(side.turn) if side.turn else "" for side in difference.sides]
+def side_by_side(divergence: Divergence) -> Grid:
+    texts = [spoken(side.turn) if side.turn else "" for side in divergence.sides]
     parting = len(list(takewhile(bool, map(str.__eq__, *texts))))
     shown = [
         _excerpt(side.turn["speaker"], text, parting)
         if side.turn
         else "(the conversation had ended)"
-        for side, text in zip(difference.sides, texts, strict=True)
+        for side, text in zip(divergence.sides, texts, strict=True)
     ]
-    return Grid([side.play for side in difference.sides], [shown], keys=2)
+    return Grid([side.play for side in divergence.sides], [shown], keys=2)
 
 
 def _blocks(parity: Parity) -> Iterator[Block]:
@@ -121,9 +121,9 @@ def _blocks(parity: Parity) -> Iterator[Block]:
         if found := findings(parity, name):
             yield Heading(name)
             yield Notes(found)
-        for difference in venue.examples:
-            yield caption(difference)
-            yield side_by_side(difference)
+        for divergence in venue.examples:
+            yield caption(divergence)
+            yield side_by_side(divergence)
     shown = any(venue.examples for venue in parity.venues.values())
     yield Notes([LEGEND] * shown + parity.notes)
 

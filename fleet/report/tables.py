@@ -14,7 +14,7 @@ from fleet.text import commonest, counted
 
 if TYPE_CHECKING:
     from fleet.analysis.tables import CellTable
-    from fleet.analysis.tally import Estimate, PassRate
+    from fleet.analysis.tally import PassRate, RateEstimate
 
 COUNTS = ("planned", "scored", "rejected", "failed")
 LEGEND = "Each rate is over the scored, with its 95% interval over units."
@@ -183,7 +183,7 @@ def groups(tables: Sequence[CellTable], names: Sequence[str] = ()) -> Iterator[G
     yield Grid(header[first:], [row[first:] for row in rows], keys=1 + len(tables[0].by) - first)
 
 
-def _entries(estimates: Mapping[str, Estimate], names: Iterable[str]) -> Iterator[str]:
+def _entries(estimates: Mapping[str, RateEstimate], names: Iterable[str]) -> Iterator[str]:
     for name in names:
         if (found := estimates.get(name)) and found.n:
             yield "{}\n{} ({})".format(share(found.k, found.n), *_figures(found))
@@ -191,7 +191,7 @@ def _entries(estimates: Mapping[str, Estimate], names: Iterable[str]) -> Iterato
             yield NOTHING
 
 
-def _figures(found: Estimate | PassRate) -> tuple[str, str]:
+def _figures(found: RateEstimate | PassRate) -> tuple[str, str]:
     return percent(found.rate), span(found.low, found.high)
 
 

@@ -1,7 +1,7 @@
-"""A few columns of all a cell's shards in one file, as opening hundreds is most of a table's time.
+"""A cache of a few columns of all a cell's shards, as parsing hundreds is most of a table's time.
 
-It is derived, and may be deleted. It is believed only while it matches the hash in its own name
-and lists exactly the shards that match theirs.
+It may be deleted. It is used only while it matches the hash in its own name and lists exactly the
+cell's shards, and each of those matches its hash. So a scan through it never has damage to report.
 """
 
 from __future__ import annotations
@@ -27,7 +27,9 @@ BATCH_ROWS = 8192
 def write(cell: StoredCell, columns: Sequence[str]) -> None:
     """Bring the digest up to date. A cell with a damaged shard, or on a full disk, gets none."""
     stamp, folder = cell.manifest().stamp, cell.folder / FOLDER
-    if _read(cell, stamp, columns) or not (content := _encode(cell.shard_files(), stamp, columns)):
+    if _current(cell, stamp, columns) or not (
+        content := _encode(cell.shard_files(), stamp, columns)
+    ):
         return
     with suppress(OSError):
         folder.mkdir(exist_ok=True)
@@ -38,11 +40,11 @@ def write(cell: StoredCell, columns: Sequence[str]) -> None:
 
 def scan(cell: StoredCell, stamp: str, columns: Sequence[str]) -> shards.Scan:
     """As `shards.scan`, through the digest if it is current and has these columns."""
-    return _read(cell, stamp, columns) or shards.scan(cell.shard_files(), stamp, columns)
+    return _current(cell, stamp, columns) or shards.scan(cell.shard_files(), stamp, columns)
 
 
 def _encode(files: list[Path], stamp: str, columns: Sequence[str]) -> bytes | None:
-    """A few shards at a time, as the runner may still be holding its share of the head's memory."""
+    """`None` if there are no shards or one is damaged. Reads a few at a time, to bound memory."""
     lengths: dict[str, int] = {}
     fact_types: FactTypes = {}
     sink = pa.BufferOutputStream()
@@ -60,15 +62,16 @@ def _encode(files: list[Path], stamp: str, columns: Sequence[str]) -> bytes | No
     return sink.getvalue().to_pybytes() if files else None
 
 
-def _read(cell: StoredCell, stamp: str, columns: Sequence[str]) -> shards.Scan | None:
+def _current(cell: StoredCell, stamp: str, columns: Sequence[str]) -> shards.Scan | None:
     files = cell.shard_files()
     for path in shards.listed(cell.folder / FOLDER):
         with suppress(OSError, ValueError, KeyError):
-            return _believed(path, files, stamp, columns)
+            return _load(path, files, stamp, columns)
     return None
 
 
-def _believed(path: Path, files: list[Path], stamp: str, columns: Sequence[str]) -> shards.Scan:
+def _load(path: Path, files: list[Path], stamp: str, columns: Sequence[str]) -> shards.Scan:
+    """Raises `ValueError` if the digest is damaged or out of date, or lacks a column."""
     digest = pq.ParquetFile(pa.BufferReader(shards.checked_content(path)))
     sources = json.loads((digest.metadata.metadata or {})[_SOURCES])
     lengths = sources["lengths"]

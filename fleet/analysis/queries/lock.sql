@@ -1,4 +1,4 @@
--- Shut every way out, then take away the means to open one.
+-- Turn off all outside access, then lock the configuration so that no query can turn it on.
 SET temp_directory = '';
 SET python_enable_replacements = false;
 SET enable_progress_bar = false;

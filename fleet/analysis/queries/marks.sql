@@ -1,4 +1,4 @@
--- What each condition says of each scored conversation.
+-- The value of each condition for each scored conversation.
 SELECT case_id, trial, unit, venue, outcome {marks}
 FROM {conversations}
 WHERE status = 'scored'

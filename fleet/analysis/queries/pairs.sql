@@ -1,4 +1,4 @@
--- The marks of the conversations that both cells have scored. Levels are the first cell's.
+-- The conditions of the conversations that both cells have scored. Levels are the first cell's.
 SELECT
     a.case_id, a.trial, a.unit, a.kept AND b.kept AND {kept} AS kept,
     coalesce(a.kept, false) <> coalesce(b.kept, false) AS kept_on_one_side,

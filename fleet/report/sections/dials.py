@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fleet.analysis.marks import Question
+from fleet.analysis.conditions import Question
 from fleet.analysis.sandbox import identifier
 from fleet.analysis.tables import CellTable, tabulate
-from fleet.analysis.tally import Estimate
+from fleet.analysis.tally import RateEstimate
 from fleet.analysis.views import OpenCell
 from fleet.report import tables
 from fleet.report.figures import percent, share, span
@@ -84,7 +84,7 @@ def _level_rows(name: str, dial: str, split: Sequence[CellTable]) -> list[Row]:
     return [Row(level, own) for level, own in dots.items()]
 
 
-def _dot(series: int, cell: str, found: Estimate) -> Iterator[Dot]:
+def _dot(series: int, cell: str, found: RateEstimate) -> Iterator[Dot]:
     if found.rate is not None and found.low is not None and found.high is not None:
         figures = f"{percent(found.rate)} ({span(found.low, found.high)})"
         title = f"{cell}: {share(found.k, found.n)}, {figures}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fleet.analysis.comparisons import Comparison, contrast
-from fleet.analysis.marks import Question
+from fleet.analysis.conditions import Question
 from fleet.analysis.parity import stored_parity
 from fleet.analysis.tables import CellTable
 from fleet.analysis.timings import stored_speed

@@ -7,8 +7,7 @@ from typing import Any
 
 from markupsafe import escape
 
-from fleet.analysis.conversations import Transcript
-from fleet.analysis.samples import sample
+from fleet.analysis.conversations import Transcript, sample
 from fleet.analysis.views import OpenCell
 from fleet.report.sections.study import Section, Study
 from fleet.report.transcripts import spoken

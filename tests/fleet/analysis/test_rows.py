@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.analysis import Counts, counts, show, sql, table
+from fleet.analysis import Counts, Rows, Sandbox, counts, digest_for_tables, show, sql, table
 from tests.support.reading import commit, make_cell, scored, unscored
 
 
@@ -13,7 +13,7 @@ def outcomes(results):
     return sorted((row["case_id"], row["end"]) for row in rows)
 
 
-def test_a_settled_row_beats_a_failure_and_then_the_earliest_wins(tmp_path):
+def test_a_scored_or_rejected_row_beats_a_failure_and_then_the_earliest_wins(tmp_path):
     cell = make_cell(
         tmp_path, "c", [unscored(n, "failed", started_at=1) for n in range(3)], cases=4
     )
@@ -58,6 +58,31 @@ def test_damaged_files_are_named_and_neither_counted_nor_moved(tmp_path):
     assert found.scored == 1
     assert all(str(path)[-40:] in " ".join(found.notes) for path in (torn, foreign))
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("digested", [False, True])
+@pytest.mark.parametrize("columns", [("reused_count", "venue", "status"), ("raised", "venue")])
+def test_any_columns_come_with_the_fact_types_and_the_damage(tmp_path, columns, digested):
+    cell = make_cell(tmp_path, "c", [unscored(0, "rejected", raised=True)], cases=2, venue="a")
+    last = commit(cell, [scored(1)], venue="b")
+    if digested:
+        digest_for_tables(cell)
+
+    with Sandbox() as sandbox:
+        whole = Rows.read(cell, sandbox, columns)
+        last.write_bytes(b"torn")
+        torn = Rows.read(cell, sandbox, columns)
+
+    expected = {
+        "venue": ["a", "b"],
+        "status": ["rejected", "scored"],
+        "raised": [True, False],
+        "reused_count": [0, 0],
+    }
+    found = whole.counted.sort_by("case_id").select(columns).to_pydict()
+    assert found == {name: expected[name] for name in columns}
+    assert (whole.scan.fact_types, whole.scan.damaged) == ({"hard": {"BOOLEAN"}}, {})
+    assert (torn.scan.fact_types, list(torn.scan.damaged)) == ({}, [last])
 
 
 @pytest.mark.parametrize("folder", ["it's", 'a "b"', "[ab]", "a*", "{x}", "k=v", "50% ü?"])

@@ -1,6 +1,7 @@
 import pytest
 
 import fleet
+from fleet.analysis import Rows
 from fleet.analysis.views import digest_for_tables
 from fleet.store import digest, shards
 from tests.support.stored import store_cell
@@ -15,12 +16,27 @@ def digests(cell):
     return list(cell.folder.glob("digest/*"))
 
 
-def test_a_digest_gives_the_same_table_without_opening_a_shard(cell, monkeypatch):
+def calls_of(monkeypatch, name):
+    """The first argument of each call to this function of `shards`, from now on."""
+    seen, real = [], getattr(shards, name)
+    monkeypatch.setattr(shards, name, lambda first: (seen.append(first), real(first))[1])
+    return seen
+
+
+def test_a_digest_gives_the_same_table_with_every_shard_hashed_and_none_parsed(cell, monkeypatch):
+    parsed = calls_of(monkeypatch, "reader")
     before = fleet.table(cell, by=["level"])
+    assert len(parsed) == 10
     monkeypatch.setattr(digest, "FILES_AT_ONCE", 3)
     digest_for_tables(cell)
-    monkeypatch.setattr(shards, "scan", lambda *_: pytest.fail("the digest was not used"))
+    parsed.clear()
+    hashed = calls_of(monkeypatch, "checked_content")
+    # DuckDB's own reads go through Arrow's datasets, which only `Rows.whole` makes.
+    monkeypatch.setattr(Rows, "whole", lambda *_: pytest.fail("the shards were queried"))
+
     assert fleet.table(cell, by=["level"]) == before
+    assert not parsed
+    assert sorted(hashed) == sorted([*cell.shard_files(), *digests(cell)])
 
 
 @pytest.mark.parametrize("harm", [lambda path: path.write_bytes(b"torn"), lambda p: p.unlink()])
@@ -39,6 +55,7 @@ def test_a_later_shard_is_counted_and_then_digested(cell):
 
     cell.commit(content)
 
+    assert len(earlier) == 1
     assert fleet.table(cell)[0].scored == 40
     digest_for_tables(cell)
     assert len(digests(cell)) == 1

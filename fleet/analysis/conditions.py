@@ -1,4 +1,4 @@
-"""Put a question to a cell: what each condition says of each scored conversation."""
+"""Evaluate measures, --where and --by on each scored conversation of a cell."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from fleet.analysis.sandbox import BadSql, identifier, query, select_list
+from fleet.analysis.sandbox import BadSql, identifier, named_query, select_list
 from fleet.analysis.views import OpenCell
 from fleet.errors import Refused, suggest
 from workers.bench import Rate
@@ -19,7 +19,7 @@ NOT_A_CONDITION = "It must be true or false, but it is"
 
 @dataclass(frozen=True)
 class Question:
-    """What a user may ask beyond the bench's own measures."""
+    """A user's options for a table or a comparison: --where, --by, --measure and --only."""
 
     where: str | None = None
     by: tuple[str, ...] = ()
@@ -40,6 +40,7 @@ class Question:
         return {name: rate for name, rate in self.added.items() if own.get(name, rate) != rate}
 
     def measures(self, cell: OpenCell) -> dict[str, Rate]:
+        """The bench's measures and the added ones, narrowed to `only`."""
         columns = {*cell.manifest.cases.dials, *cell.rows.scan.fact_types}
         for name, rate in self.added.items():
             constant = rate.when.strip().lower() in ("true", "false", "null")
@@ -56,8 +57,8 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Marks:
-    """A relation with a row for each scored conversation.
+class Conditions:
+    """The value of each condition, as a relation with a row for each scored conversation.
 
     Its columns are case_id, trial, unit, venue and outcome; `kept`, from `where`; `level_N` for
     each of `by`; `of_N` and `when_N` for each measure; and `passes`.
@@ -69,17 +70,20 @@ class Marks:
     """Why each of these columns could not be computed. They are all false."""
 
 
-def mark(cell: OpenCell, question: Question) -> Marks:
-    """The cell must be opened with `BRIEF`, which spares most questions a second read."""
+def evaluate(cell: OpenCell, question: Question) -> Conditions:
+    """Evaluate the question. A user's bad SQL is refused; a bench's goes into `problems`.
+
+    The cell must be opened with `BRIEF`, which spares most questions a second read.
+    """
     measures = question.measures(cell)
-    conditions = _conditions(cell, question, measures)
+    asked = _expressions(cell, question, measures)
     with suppress(BadSql):
-        return Marks(_evaluate(cell, cell.typed_brief, question, conditions), measures, {})
+        return Conditions(_select(cell, cell.typed_brief, question, asked), measures, {})
     with suppress(BadSql):
-        return Marks(_evaluate(cell, cell.typed, question, conditions), measures, {})
+        return Conditions(_select(cell, cell.typed, question, asked), measures, {})
     problems = _diagnose(cell, question, measures)
-    sound = {name: ("false" if name in problems else sql) for name, sql in conditions.items()}
-    return Marks(_evaluate(cell, cell.typed, question, sound), measures, problems)
+    sound = {name: ("false" if name in problems else sql) for name, sql in asked.items()}
+    return Conditions(_select(cell, cell.typed, question, sound), measures, problems)
 
 
 def as_booleans(cell: OpenCell, source: str, conditions: Iterable[str]) -> dict[str, str]:
@@ -93,6 +97,7 @@ def as_booleans(cell: OpenCell, source: str, conditions: Iterable[str]) -> dict[
 
 
 def explain(cell: OpenCell, what: str, error: BadSql) -> Refused:
+    """The refusal for a user's SQL, with the columns that it could have used."""
     columns = ", ".join(cell.sandbox.columns(cell.typed))
     quotes = f" {QUOTES}" if error.lacks_column else ""
     return Refused(
@@ -100,7 +105,7 @@ def explain(cell: OpenCell, what: str, error: BadSql) -> Refused:
     )
 
 
-def _conditions(cell: OpenCell, question: Question, measures: dict[str, Rate]) -> dict[str, str]:
+def _expressions(cell: OpenCell, question: Question, measures: dict[str, Rate]) -> dict[str, str]:
     conditions = {
         "kept": "true" if question.where is None else question.where,
         "passes": cell.manifest.bench.passes or "true",
@@ -110,22 +115,24 @@ def _conditions(cell: OpenCell, question: Question, measures: dict[str, Rate]) -
     return conditions
 
 
-def _evaluate(cell: OpenCell, source: str, question: Question, conditions: dict[str, str]) -> str:
+def _select(cell: OpenCell, source: str, question: Question, conditions: dict[str, str]) -> str:
+    """Run the conditions over `source`, and return the name of the resulting relation."""
     sandbox = cell.sandbox
-    marks = {f"level_{number}": identifier(name) for number, name in enumerate(question.by)}
+    columns = {f"level_{number}": identifier(name) for number, name in enumerate(question.by)}
     if not cell.counts.scored:
         # Facts are known only from conversations, so there is nothing to bind conditions to.
         for text in conditions.values():
             sandbox.expression(text)
-        marks = dict.fromkeys(marks, "NULL") | dict.fromkeys(conditions, "false")
+        columns = dict.fromkeys(columns, "NULL") | dict.fromkeys(conditions, "false")
     else:
-        _types(cell, source, list(marks.values()))
+        _types(cell, source, list(columns.values()))
         checked = as_booleans(cell, source, conditions.values())
-        marks |= {name: checked[text] for name, text in conditions.items()}
-    for name in marks:
+        columns |= {name: checked[text] for name, text in conditions.items()}
+    for name in columns:
         if name.startswith("when_"):
-            marks[name] = f"CASE WHEN {marks[name.replace('when', 'of')]} THEN {marks[name]} END"
-    select = query("marks", conversations=source, marks=select_list(marks))
+            of = columns[name.replace("when", "of")]
+            columns[name] = f"CASE WHEN {of} THEN {columns[name]} END"
+    select = named_query("marks", conversations=source, marks=select_list(columns))
     table = sandbox.arrow(cell.scoped(select))
     if len(table) != cell.counts.scored:
         raise BadSql("It must give one answer for each conversation")
@@ -133,7 +140,7 @@ def _evaluate(cell: OpenCell, source: str, question: Question, conditions: dict[
 
 
 def _types(cell: OpenCell, source: str, expressions: Sequence[str]) -> list[str]:
-    """Bound apart from the marks, so that a name which `source` lacks cannot mean one of those."""
+    """The SQL type of each. Bound alone, so that no name in one can resolve to a column of ours."""
     if not expressions:
         return []
     columns = ", ".join(f'{sql} AS "?{number}"' for number, sql in enumerate(expressions))
@@ -152,28 +159,28 @@ def _boolean(sql: str, kind: str) -> str:
 
 
 def _diagnose(cell: OpenCell, question: Question, measures: dict[str, Rate]) -> dict[str, str]:
-    """Refuse what the user got wrong. A bench's faults are returned, to stand in the table."""
+    """Refuse the user's mistakes, and return the bench's by column, to be shown as caveats."""
     columns = cell.sandbox.columns(cell.typed)
     for name in question.by:
         if cell.counts.scored and name.lower() not in map(str.lower, columns):
             hint = suggest(name, columns)
             raise Refused(f"{cell.name} has no dial or column {name!r} for --by. {hint}")
-    if question.where is not None and (error := _fault(cell, Rate(question.where))):
+    if question.where is not None and (error := _error_in(cell, Rate(question.where))):
         raise explain(cell, "--where", error)
     problems = {}
-    if error := _fault(cell, Rate(cell.manifest.bench.passes or "true")):
+    if error := _error_in(cell, Rate(cell.manifest.bench.passes or "true")):
         problems["passes"] = str(error)
     for number, (name, rate) in enumerate(measures.items()):
-        if error := _fault(cell, rate):
+        if error := _error_in(cell, rate):
             if name in question.added:
                 raise explain(cell, f"The measure {name!r}", error)
             problems[f"of_{number}"] = problems[f"when_{number}"] = str(error)
     return problems
 
 
-def _fault(cell: OpenCell, rate: Rate) -> BadSql | None:
+def _error_in(cell: OpenCell, rate: Rate) -> BadSql | None:
     try:
-        _evaluate(cell, cell.typed, Question(), {"of_0": rate.of or "true", "when_0": rate.when})
+        _select(cell, cell.typed, Question(), {"of_0": rate.of or "true", "when_0": rate.when})
     except BadSql as error:
         return error
     return None

@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a cell's figures."""
+"""The caveats on a cell's figures, each a sentence. Results carry them as `notes`."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
+from fleet.analysis.agreement import known_parity_differences
+from fleet.analysis.conditions import Conditions, Question
 from fleet.analysis.intervals import FEW_UNITS
-from fleet.analysis.marks import Marks, Question
-from fleet.analysis.parity_plays import known_differences
-from fleet.analysis.sandbox import identifier, query
-from fleet.analysis.tally import Estimate
+from fleet.analysis.sandbox import identifier, named_query
+from fleet.analysis.tally import RateEstimate
 from fleet.analysis.views import OpenCell
 from fleet.store.manifest import Hashes
 from fleet.store.results import REHEARSAL
@@ -19,19 +19,19 @@ from workers.bench import Rate
 
 LISTED = 3
 """How many causes or files are named before the rest are counted."""
-NO_MODEL = (
+REHEARSAL_CAVEAT = (
     "Rehearsal: no model answered. A stand-in did, so these figures say nothing of any model."
 )
-INHERITED = "inherited.txt"
-"""A replayed cell's file of notes on the run whose replies it holds, one to a line."""
+INHERITED_FILE = "inherited.txt"
+"""A replayed cell's file of caveats on the run whose replies it holds, one to a line."""
 ORIGINS = {
     "imported": "Imported: these conversations were played outside fleet.",
     "replayed": "Replayed: these conversations were scored again from stored replies.",
 }
 
 
-def cell_notes(cell: OpenCell) -> list[str]:
-    """The notes that go wherever the cell's figures go. It must be opened with `BRIEF`."""
+def cell_caveats(cell: OpenCell) -> list[str]:
+    """The caveats on any figure of the cell, which must be opened with `BRIEF`."""
     return [
         *provenance(cell),
         *progress(cell),
@@ -40,21 +40,22 @@ def cell_notes(cell: OpenCell) -> list[str]:
         *damage(cell),
         *_broken_reuse(cell),
         *_inherited(cell),
-        *_unlike_venues(cell),
+        *_venues_out_of_parity(cell),
         *_firings(cell),
         *filter(None, [cell.manifest.bench.note]),
     ]
 
 
-def bequest(cell: OpenCell) -> list[str]:
-    """The notes that a replay of the cell must keep, and could not work out for itself."""
-    own = (*_unlike_venues(cell), *_firings(cell))
+def inherited_caveats(cell: OpenCell) -> list[str]:
+    """The caveats that a replay of the cell inherits, as it could not work them out itself."""
+    own = (*_venues_out_of_parity(cell), *_firings(cell))
     return [*_inherited(cell), *(f"From {cell.name}, as it was scored then: {n}" for n in own)]
 
 
 def provenance(cell: OpenCell) -> Iterator[str]:
+    """Whether the cell is a rehearsal, was imported or was replayed."""
     if cell.manifest.rehearsal:
-        yield NO_MODEL
+        yield REHEARSAL_CAVEAT
     if cell.manifest.origin in ORIGINS:
         yield ORIGINS[cell.manifest.origin]
 
@@ -80,8 +81,8 @@ def damage(cell: OpenCell) -> Iterator[str]:
         yield f"verdicts/{path.name} cannot be read as a verdict, so it is left out."
 
 
-def question_notes(cell: OpenCell, question: Question) -> Iterator[str]:
-    """What the figures that answer a user's own question cannot show."""
+def question_caveats(cell: OpenCell, question: Question) -> Iterator[str]:
+    """The caveats that come of a user's --measure and --by."""
     for name, rate in question.replaces(cell).items():
         among = f", among {rate.of}" if rate.of else ""
         yield f"{name} is not the bench's own measure here, but {rate.when}{among}"
@@ -89,16 +90,17 @@ def question_notes(cell: OpenCell, question: Question) -> Iterator[str]:
         return
     known = {"venue", "unit", *map(str.lower, cell.manifest.cases.dials)}
     for dial in (dial for dial in question.by if dial.lower() in known):
-        select = query("unscored", dial=identifier(dial), conversations=cell.typed_brief)
+        select = named_query("unscored", dial=identifier(dial), conversations=cell.typed_brief)
         listed = commonest({f"{dial} {level}": n for level, n in cell.sandbox.rows(select)})
         yield f"In the whole cell, the rejected and failed fell at {listed}. No rate counts them."
 
 
-def measure_notes(marks: Marks, estimates: Mapping[str, Estimate]) -> Iterator[str]:
+def measure_caveats(conditions: Conditions, estimates: Mapping[str, RateEstimate]) -> Iterator[str]:
+    """The measures that have no rate, met NULLs, or rest on few units."""
     if not estimates:
         yield "The bench sets no `measures`, so there are no rates. --measure adds one."
     for number, (name, estimate) in enumerate(estimates.items()):
-        if problem := marks.problems.get(f"when_{number}"):
+        if problem := conditions.problems.get(f"when_{number}"):
             yield (
                 f"{name} has no rate: it needs a fact that no conversation has given yet, or the "
                 f"bench's SQL is wrong. {problem}."
@@ -113,7 +115,7 @@ def measure_notes(marks: Marks, estimates: Mapping[str, Estimate]) -> Iterator[s
         yield f"Fewer than {FEW_UNITS} units stand behind {which}, so intervals there are wide."
 
 
-def unlike_measuring(
+def comparability_caveats(
     instruments: Mapping[str, Hashes], definitions: Mapping[str, Mapping[str, Rate]]
 ) -> Iterator[str]:
     """Why the rates of one bench's cells may not compare. Both arguments are by cell."""
@@ -134,14 +136,14 @@ def _sets(keys: Mapping[str, Hashable]) -> str | None:
 
 
 def _inherited(cell: OpenCell) -> list[str]:
-    path = cell.stored.folder / INHERITED
+    path = cell.stored.folder / INHERITED_FILE
     return path.read_text("utf-8", "replace").splitlines() if path.is_file() else []
 
 
 def _causes(cell: OpenCell) -> Iterator[str]:
     if not (cell.counts.rejected or cell.counts.failed):
         return
-    found = cell.sandbox.rows(query("causes", rows=cell.brief))
+    found = cell.sandbox.rows(named_query("causes", rows=cell.brief))
     for status in ("rejected", "failed"):
         causes = [(cause, count) for of, cause, count in found if of == status]
         for cause, count in causes[:LISTED]:
@@ -164,7 +166,7 @@ def _broken_reuse(cell: OpenCell) -> Iterator[str]:
     broken = [name for name, venue in cell.manifest.venues.items() if venue.reuse_broken]
     if not broken:
         return
-    venues = cell.sandbox.records(query("venues", rows=cell.brief))
+    venues = cell.sandbox.records(named_query("venues", rows=cell.brief))
     reused = {venue["venue"]: venue["reused"] for venue in venues}
     for name in broken:
         served = counted(reused.get(name, 0), "conversation")
@@ -178,9 +180,11 @@ def _broken_reuse(cell: OpenCell) -> Iterator[str]:
         yield note
 
 
-def _unlike_venues(cell: OpenCell) -> Iterator[str]:
-    played = {venue["venue"] for venue in cell.sandbox.records(query("venues", rows=cell.brief))}
-    for difference in known_differences(cell.stored, sorted(played)):
+def _venues_out_of_parity(cell: OpenCell) -> Iterator[str]:
+    played = {
+        venue["venue"] for venue in cell.sandbox.records(named_query("venues", rows=cell.brief))
+    }
+    for difference in known_parity_differences(cell.stored, sorted(played)):
         yield f"{difference}, and both played this cell. Its figures depend on which played what."
 
 

@@ -1,8 +1,7 @@
-"""Check stored cells: every shard against its hash, every case once, nothing foreign."""
+"""Check a stored cell's shards against their hashes and its plan, and set damaged ones aside."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +9,19 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fleet.analysis.rows import Rows
+from fleet.analysis.sandbox import Sandbox
 from fleet.errors import Refused
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
 from fleet.store.results import PathLike, find_cells
-from fleet.store.settled import settled
 from fleet.text import counted
 
 
 @dataclass(frozen=True)
 class Verified:
+    """What `verify` found in one cell."""
+
     name: str
     shards: int
     """The files that are whole."""
@@ -27,7 +29,7 @@ class Verified:
     settled: int
     """Conversations that are scored or rejected, each counted once."""
     repeats: int
-    """Later rows for a conversation that was settled already. No table counts them."""
+    """Later rows for a conversation that was already scored or rejected. No table counts them."""
     problems: list[str]
     set_aside: list[Path]
 
@@ -41,32 +43,38 @@ def _verify(cell: StoredCell) -> Verified:
     manifest, scan = cell.manifest(), cell.scan()
     problems = []
     try:
-        scan.damaged |= dict(_strangers(scan.whole, cell.cases(), manifest))
+        scan.damaged |= dict(_unplanned_shards(scan.whole, cell.cases(), manifest))
         if manifest.bench.entry:
             cell.code()
     except Refused as damage:
         problems.append(str(damage))
-    scan.whole = [path for path in scan.whole if path not in scan.damaged]
     for nested in cell.slices():
         scan.damaged |= nested.scan().damaged
     moved = {cell.set_aside(path): why for path, why in scan.damaged.items()}
     problems += [f"Moved {path.name} to aside/, as {why}." for path, why in moved.items()]
 
-    rows = Counter((row.case_id, row.trial) for row in settled(scan, manifest))
-    if (missing := manifest.planned - len(rows)) and manifest.order.state == "complete":
+    with Sandbox() as sandbox:
+        rows = Rows.read(cell, sandbox)
+    finished = rows.counts.scored + rows.counts.rejected
+    if (missing := manifest.planned - finished) and manifest.order.state == "complete":
         problems.append(f"It was complete, and now lacks {counted(missing, 'conversation')}.")
         with cell.editing() as reopened:
             reopened.order.state, reopened.order.ended = "open", problems[-1]
-    repeats = rows.total() - len(rows)
     return Verified(
-        cell.name, len(scan.whole), manifest.planned, len(rows), repeats, problems, list(moved)
+        cell.name,
+        len(rows.scan.whole),
+        manifest.planned,
+        finished,
+        rows.repeats,
+        problems,
+        list(moved),
     )
 
 
-def _strangers(
+def _unplanned_shards(
     files: list[Path], cases: pa.Table, manifest: Manifest
 ) -> Iterator[tuple[Path, str]]:
-    """The files that hold a conversation which the plan does not."""
+    """Each file that holds a conversation which is not in the plan, with the reason."""
     planned = dict(zip(cases["id"].to_pylist(), cases["sha256"].to_pylist(), strict=True))
     for path in files:
         for row in pq.ParquetFile(path).read(["case_id", "case_sha256", "trial"]).to_pylist():

@@ -1,6 +1,32 @@
 import shutil
 
+from fleet.analysis import digest_for_tables, verify
+from tests.support.reading import commit, make_cell, scored, unscored
 from tests.support.stored import store_cell
+
+
+def test_repeats_are_the_extra_scored_or_rejected_rows_of_the_current_generation(tmp_path):
+    cell = make_cell(tmp_path, "c", [scored(0), unscored(1, "failed"), scored(2)], cases=4)
+    with cell.editing() as manifest:
+        manifest.generations = {0: {"q2": 1}}
+    commit(cell, [scored(0, started_at=1), scored(1), unscored(3, "failed")])
+    commit(cell, [unscored(0, "rejected"), unscored(3, "failed", started_at=1)])
+    commit(cell, [scored(2)], generation=1)
+
+    [found] = verify(cell)
+
+    assert (found.shards, found.settled, found.repeats, found.problems) == (4, 3, 2, [])
+
+
+def test_a_shard_outside_the_plan_is_set_aside_and_not_counted_even_if_digested(tmp_path):
+    cell = make_cell(tmp_path, "c", [scored(0)], cases=2)
+    commit(cell, [scored(1), scored(9)])
+    digest_for_tables(cell)
+
+    [found] = verify(cell)
+
+    assert (found.shards, found.settled) == (1, 1)
+    assert "it holds 'q9', which is not in the plan" in found.problems[0]
 
 
 def test_damage_is_never_counted_and_is_set_aside_and_played_again(lab):
@@ -28,7 +54,7 @@ def test_damage_is_never_counted_and_is_set_aside_and_played_again(lab):
 
 def test_a_resume_sets_damage_aside_by_itself(lab):
     lab.serve()
-    lab.fleet("submit", lab.cell())
+    store_cell(lab.cell(), "results")
     torn = lab.results.cell("cell").scan().whole[0]
     torn.write_bytes(b"")
 
@@ -38,7 +64,7 @@ def test_a_resume_sets_damage_aside_by_itself(lab):
 
 def test_an_edited_snapshot_is_never_played_and_the_cells_file_restores_it(lab):
     lab.serve()
-    lab.fleet("submit", lab.cell(), "--limit", 4)
+    store_cell(lab.cell(), "results", limit=4)
     (lab.results.cell("cell").folder / "bench" / "echo.py").write_text("edited")
 
     assert "echo.py is missing or damaged" in lab.table("verify", expect=1)["problems"][0]

@@ -1,4 +1,4 @@
-"""One venue's play of a slice, and how far two plays agree."""
+"""How far two plays of the same cases agree. Parity and a cell's caveats both rest on it."""
 
 from __future__ import annotations
 
@@ -6,19 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from fleet.analysis.sandbox import Sandbox, query
+from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.analysis.views import OpenCell
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import VenueRecord
 from fleet.text import counted
 
-FIRST = "parity"
-SECOND = "parity-again"
+PARITY_SLICE = "parity"
+PARITY_REPEAT_SLICE = "parity-again"
 """The names of the slices that hold a venue's two plays."""
 
 
 @dataclass(frozen=True)
 class Agreement:
+    """Counts of how two plays of the same cases match."""
+
     identical: int
     of: int
     """The conversations scored on both sides."""
@@ -56,8 +58,8 @@ class Agreement:
         return ", ".join([f"{self.identical:,} of {self.of:,} identical", *listed])
 
 
-class Play:
-    """The first trial of some cases, by default all, in a slice or a whole cell."""
+class ParityPlay:
+    """What parity compares of a slice or a whole cell: trial 0 of `cases`, by default all."""
 
     def __init__(
         self, sandbox: Sandbox, name: str, stored: StoredCell, cases: Sequence[str] | None = None
@@ -65,7 +67,7 @@ class Play:
         self.name = name
         self.cell = cell = OpenCell(sandbox, stored)
         rows = cell.rows if cases is None else cell.rows.only(cases)
-        self.rows = sandbox.add(sandbox.arrow(query("parity_play", rows=rows.whole(sandbox))))
+        self.rows = sandbox.add(sandbox.arrow(named_query("parity_play", rows=rows.whole(sandbox))))
 
     @property
     def record(self) -> VenueRecord | None:
@@ -78,21 +80,22 @@ class Play:
         select = f"SELECT count(*) FROM {self.rows} WHERE {condition}"
         return int(self.cell.sandbox.rows(select)[0][0])
 
-    def agreement(self, other: Play) -> Agreement:
-        (tally,) = self.cell.sandbox.records(query("parity_tally", a=self.rows, b=other.rows))
+    def agreement(self, other: ParityPlay) -> Agreement:
+        (tally,) = self.cell.sandbox.records(named_query("parity_tally", a=self.rows, b=other.rows))
         return Agreement(**tally)
 
 
-def record_of(stored: StoredCell, venue: str) -> VenueRecord | None:
+def venue_record(stored: StoredCell, venue: str) -> VenueRecord | None:
+    """What a cell or a slice recorded of a venue. `None` if it is not stored or has no record."""
     return stored.manifest().venues.get(venue) if stored.exists() else None
 
 
-def known_differences(cell: StoredCell, venues: Sequence[str]) -> Iterator[str]:
+def known_parity_differences(cell: StoredCell, venues: Sequence[str]) -> Iterator[str]:
     """A sentence for each pair of these venues whose stored slices of the cell differ."""
-    if len(sliced := [venue for venue in venues if _speaks_for(cell, venue)]) < 2:
+    if len(sliced := [venue for venue in venues if _slice_applies(cell, venue)]) < 2:
         return
     with Sandbox() as sandbox:
-        plays = [Play(sandbox, venue, cell.slice(FIRST, venue)) for venue in sliced]
+        plays = [ParityPlay(sandbox, venue, cell.slice(PARITY_SLICE, venue)) for venue in sliced]
         unlike: set[str] = set()
         for a, b in combinations(plays, 2):
             if b.name not in unlike and (found := a.agreement(b)).differs:
@@ -101,7 +104,7 @@ def known_differences(cell: StoredCell, venues: Sequence[str]) -> Iterator[str]:
                 yield f"{b.name} is not in parity with {a.name} ({found}; {changed} changed)"
 
 
-def _speaks_for(cell: StoredCell, venue: str) -> bool:
-    """A slice says nothing of a venue that was something else when it played the cell."""
-    sliced, played = record_of(cell.slice(FIRST, venue), venue), record_of(cell, venue)
+def _slice_applies(cell: StoredCell, venue: str) -> bool:
+    """Whether the venue has a slice, played under the identity with which it played the cell."""
+    sliced, played = venue_record(cell.slice(PARITY_SLICE, venue), venue), venue_record(cell, venue)
     return sliced is not None and (played is None or played.identity == sliced.identity)
