@@ -51,7 +51,7 @@ def format_option(*, tabular: bool = False) -> Callable[[F], F]:
 
 
 def echo_json(value: object) -> None:
-    from fleet.report.formats import as_json
+    from fleet.report.text.formats import as_json
 
     click.echo(as_json(value))
 

@@ -113,15 +113,16 @@ def list_(places: Places, form: str) -> None:
       fleet node list
     """
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Column
 
     from fleet.cluster.commands import list_nodes
+    from fleet.report.text import terminal
 
     nodes = list_nodes(places.venues)
     if form == "json":
         return echo_json([asdict(each) for each in nodes])
     columns = (Column(title, overflow="fold") for title in ("node", "address", "state", "venues"))
-    table = Table(*columns, box=None, pad_edge=False)
+    table = terminal.table(*columns)
     for each in nodes:
         name = f"{each.name or ''} {'(head)' if each.head else ''}".strip()
         table.add_row(name, each.ip, each.state, ", ".join(each.venues))

@@ -21,7 +21,7 @@ def status(places: Places, cell: str | None, form: str) -> None:
       fleet status payment-F-gemma
     """
     from fleet.client.status import status
-    from fleet.report.status import print_status
+    from fleet.report.text.status import print_status
 
     cells = status(cell, results=places.results)
     if form == "json":
@@ -62,7 +62,7 @@ def logs(places: Places, cell: str, follow: bool, form: str) -> None:
       fleet logs payment-F-gemma --follow
     """
     from fleet.client.status import logs
-    from fleet.report.status import log_line
+    from fleet.report.text.status import log_line
 
     for entry in logs(cell, results=places.results, follow=follow):
         click.echo(json.dumps(entry) if form == "json" else log_line(entry))

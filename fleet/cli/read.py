@@ -98,9 +98,9 @@ def table(places: Places, /, cells: tuple[str, ...], form: str, **question: Any)
       fleet table payment-F-gemma payment-E-gemma --by clarity --only too_soon
     """
     from fleet import analysis
-    from fleet.report.tables import render
+    from fleet.report.text.results import render_tables
 
-    click.echo(render(analysis.table(*cells, results=places.results, **question), form))
+    click.echo(render_tables(analysis.table(*cells, results=places.results, **question), form))
     _note_edits(places, *cells)
 
 
@@ -123,10 +123,11 @@ def compare(places: Places, /, a: str, b: str, form: str, **question: Any) -> No
       fleet compare payment-F-gemma payment-E-gemma --list wrong
     """
     from fleet import analysis
-    from fleet.report.comparisons import notes, render
+    from fleet.report.comparisons import notes
+    from fleet.report.text.results import render_comparison
 
     found = analysis.compare(a, b, results=places.results, **question)
-    click.echo(render(found, form))
+    click.echo(render_comparison(found, form))
     _note_edits(places, a, b)
     if form == "csv" and found.listed:
         for note in notes(found):
@@ -166,7 +167,7 @@ def show(
       fleet show quiz-small q7 --beside quiz-large
     """
     from fleet import analysis
-    from fleet.report.transcripts import extent, render, render_matches
+    from fleet.report.text.transcripts import extent, render_matches, render_transcripts
     from fleet.store.results import find_cell, labels
 
     if case is None:
@@ -185,7 +186,7 @@ def show(
             replace(analysis.show(stored, case, trial=trial), cell=label)
             for stored, label in zip(cells, labels(cells), strict=True)
         ]
-        click.echo(render(found, form))
+        click.echo(render_transcripts(found, form))
     _note_edits(places, *filter(None, (cell, beside)))
 
 
@@ -208,7 +209,7 @@ def verdict(places: Places, /, cell: str, case: str, word: str, form: str, **det
       fleet verdict quiz-small q7 right --note "It spelt the number out."
     """
     from fleet import analysis
-    from fleet.report.formats import as_json, document
+    from fleet.report.text.formats import as_json, document
 
     given = analysis.verdict(cell, case, word, results=places.results, **details)
     kept = f"Kept {given.author}'s verdict on {case}, trial {given.trial}: {given.verdict}."
@@ -231,7 +232,7 @@ def sql(places: Places, query: str, form: str) -> None:
       fleet sql "SELECT cell, outcome, count(*) FROM conversations GROUP BY ALL"
     """
     from fleet.analysis.adhoc import answer
-    from fleet.report.formats import records
+    from fleet.report.text.formats import records
 
     found = answer(sys.stdin.read() if query == "-" else query, places.results)
     click.echo(records(found.columns, found.rows, form))
@@ -261,7 +262,7 @@ def report(places: Places, /, cells: tuple[str, ...], **page: Any) -> None:
     Example:
       fleet report payment-F-gemma payment-E-gemma -o payment.html
     """
-    from fleet.report.page import report
+    from fleet.report import report
 
     click.echo(report(*cells, results=places.results, **page))
     _note_edits(places, *cells)

@@ -92,8 +92,8 @@ def _play(
     metrics_port: int,
     **options: Any,
 ) -> None:
-    from fleet.report.progress import ProgressDisplay
-    from fleet.report.tables import render
+    from fleet.report.text.progress import ProgressDisplay
+    from fleet.report.text.results import render_tables
 
     metrics = metrics_host, metrics_port
     with ProgressDisplay() as display:
@@ -105,7 +105,7 @@ def _play(
     elif detach and ran.tables:
         tell(f"Queued {', '.join(table.name for table in ran.tables)}. See `fleet status`.")
     if form == "json" or (ran.tables and not detach):
-        click.echo(render(ran.tables, form))
+        click.echo(render_tables(ran.tables, form))
     raise SystemExit(ran.exit_code)
 
 

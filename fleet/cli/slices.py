@@ -37,9 +37,9 @@ def check(places: Places, /, **options: Any) -> None:
       fleet check cells/payment-F-gemma.toml
     """
     from fleet.probes.check import check
-    from fleet.report.check import render
+    from fleet.report.text.check import render_check
 
-    _play(check, render, places, **options)
+    _play(check, render_check, places, **options)
 
 
 @click.command()
@@ -61,9 +61,9 @@ def parity(places: Places, /, **options: Any) -> None:
       fleet parity cells/payment-F-gemma.toml --reference spark-a
     """
     from fleet.probes.parity import parity
-    from fleet.report.parity import render
+    from fleet.report.text.results import render_parity
 
-    _play(parity, render, places, **options)
+    _play(parity, render_parity, places, **options)
 
 
 @click.command()
@@ -87,9 +87,9 @@ def speed(places: Places, /, **options: Any) -> None:
       fleet speed cells/payment-F-gemma.toml --caps 4,16
     """
     from fleet.probes.speed import speed
-    from fleet.report.speed import render
+    from fleet.report.text.results import render_speed
 
-    _play(speed, render, places, **options)
+    _play(speed, render_speed, places, **options)
 
 
 def _play(
@@ -99,7 +99,7 @@ def _play(
     form: str,
     **options: Any,
 ) -> None:
-    from fleet.report.progress import ProgressDisplay
+    from fleet.report.text.progress import ProgressDisplay
 
     given = {name: value for name, value in options.items() if value is not None}
     with ProgressDisplay() as display:

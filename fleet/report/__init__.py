@@ -1,9 +1,12 @@
-"""Results for people to read: in a terminal, as Markdown or CSV, and as a page."""
+"""Results for people to read.
+
+The modules here lay each kind of result out as `blocks`, which `text` and `html` then write.
+"""
 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fleet.report.page import report
+    from fleet.report.html.page import report
 
 __all__ = ["report"]
 
@@ -12,6 +15,6 @@ def __getattr__(name: str) -> object:
     """The page is imported on first use, so that a progress line never pays for DuckDB."""
     if name != "report":
         raise AttributeError(f"module 'fleet.report' has no attribute {name!r}")
-    from fleet.report.page import report
+    from fleet.report.html.page import report
 
     return report

@@ -1,4 +1,4 @@
-"""The parts that a result is laid out in, whatever it is then written as."""
+"""The headings, grids and notes in which a result is laid out, whatever the output format."""
 
 from __future__ import annotations
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from fleet.report.blocks import Block, Grid, Heading, Notes
-from fleet.report.figures import percent, points, span
-from fleet.report.formats import as_csv, as_json, document, spelled
 from fleet.report.tables import COUNTS, merged_notes
+from fleet.report.wording import percent, points, span, spelled
 from fleet.text import counted
 
 if TYPE_CHECKING:
@@ -23,34 +21,7 @@ LEGEND = (
 )
 
 
-def render(comparison: Comparison, form: str) -> str:
-    """The comparison as `text`, `json`, `csv` or `markdown`."""
-    if form == "json":
-        return as_json(comparison.to_json())
-    if form == "csv" and comparison.listed:
-        return as_csv([asdict(case) for case in comparison.cases], LISTED)
-    if form == "csv":
-        return as_csv(list(_flat(comparison)))
-    return document(_blocks(comparison), form)
-
-
-def differences(comparison: Comparison) -> Grid:
-    rows = [[name, *_figures(found)] for name, found in comparison.measures.items()]
-    return Grid(["measure", *COLUMNS], rows)
-
-
-def summary(comparison: Comparison) -> str:
-    paired = f"{counted(comparison.pairs, 'pair')}, {comparison.across_venues:,} of them"
-    changed = f" From a to b: {'; '.join(comparison.changes)}." if comparison.changes else ""
-    return f"{paired} played on different venues.{changed}"
-
-
-def notes(comparison: Comparison) -> list[str]:
-    sides = [("a", comparison.a.notes), ("b", comparison.b.notes)]
-    return [*comparison.notes, *merged_notes(sides)]
-
-
-def _blocks(comparison: Comparison) -> Iterator[Block]:
+def blocks(comparison: Comparison) -> Iterator[Block]:
     sides = {"a": comparison.a, "b": comparison.b}
     yield Heading(f"{comparison.b.name} against {comparison.a.name}")
     rows = [
@@ -75,20 +46,22 @@ def _blocks(comparison: Comparison) -> Iterator[Block]:
     yield Notes([LEGEND, *notes(comparison)])
 
 
+def differences(comparison: Comparison) -> Grid:
+    rows = [[name, *_figures(found)] for name, found in comparison.measures.items()]
+    return Grid(["measure", *COLUMNS], rows)
+
+
+def summary(comparison: Comparison) -> str:
+    paired = f"{counted(comparison.pairs, 'pair')}, {comparison.across_venues:,} of them"
+    changed = f" From a to b: {'; '.join(comparison.changes)}." if comparison.changes else ""
+    return f"{paired} played on different venues.{changed}"
+
+
+def notes(comparison: Comparison) -> list[str]:
+    sides = [("a", comparison.a.notes), ("b", comparison.b.notes)]
+    return [*comparison.notes, *merged_notes(sides)]
+
+
 def _figures(found: RateDifference) -> list[str]:
     rates = [percent(found.a), percent(found.b), points(found.difference)]
     return [*rates, span(found.low, found.high), f"{found.only_a:,}", f"{found.only_b:,}"]
-
-
-def _flat(comparison: Comparison) -> Iterator[dict[str, object]]:
-    sides = {
-        f"{key}_{letter}": getattr(side, key)
-        for letter, side in (("a", comparison.a), ("b", comparison.b))
-        for key in ("name", *COUNTS)
-    }
-    tail = {"notes": " | ".join(notes(comparison))}
-    parts = [(group.levels, group.pairs, group.measures) for group in comparison.groups]
-    for levels, pairs, measures in parts or [({}, comparison.pairs, comparison.measures)]:
-        for name, found in measures.items():
-            row = {"measure": name, "pairs": pairs} | asdict(found) | sides | tail
-            yield {f"by_{dial}" if dial in row else dial: levels[dial] for dial in levels} | row

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 
 from fleet.errors import Exit
 from fleet.report.blocks import Block, Grid, Heading, Notes
-from fleet.report.figures import NOTHING, share
-from fleet.report.formats import as_csv, as_json, document
-from fleet.report.transcripts import spoken
+from fleet.report.wording import NOTHING, share, spoken
 from fleet.text import counted
 
 if TYPE_CHECKING:
@@ -21,29 +19,22 @@ AFTER = 100
 """The characters of a turn that are shown on each side of the first that differs."""
 MARKS = {" ": "·", "\t": "→", "\n": "↵\n"}
 LEGEND = "In the turns, · is a space, → a tab and ↵ a line break."
-FIGURES = ("identical", "of", "without_calls", "repeatable", "outcomes_changed", "unfinished")
 
 
-def render(parity: Parity, form: str) -> str:
-    if form == "json":
-        return as_json(parity.to_json())
-    if form == "csv":
-        venues = [{"venue": name, **venue.to_json()} for name, venue in parity.venues.items()]
-        return as_csv(venues, ["venue", *FIGURES])
-    return document(_blocks(parity), form)
-
-
-def for_page(parity: Parity, *, quoting: bool) -> dict[str, object]:
-    """Without `quoting`, it holds no words of any conversation."""
-    found = [f"{name}: {line}" for name in parity.venues for line in findings(parity, name)]
-    examples = [one for venue in parity.venues.values() for one in venue.examples if quoting]
-    return {
-        "parity": parity,
-        "verdict": verdict(parity),
-        "grid": summary(parity),
-        "notes": [*found, *parity.notes],
-        "examples": [(caption(one), side_by_side(one)) for one in examples],
-    }
+def blocks(parity: Parity) -> Iterator[Block]:
+    size = counted(parity.size, "conversation")
+    yield Heading(f"Parity of {parity.cell} with {parity.reference}, on {size}")
+    yield summary(parity)
+    yield verdict(parity)
+    for name, venue in parity.venues.items():
+        if found := findings(parity, name):
+            yield Heading(name)
+            yield Notes(found)
+        for divergence in venue.examples:
+            yield caption(divergence)
+            yield side_by_side(divergence)
+    shown = any(venue.examples for venue in parity.venues.values())
+    yield Notes([LEGEND] * shown + parity.notes)
 
 
 def verdict(parity: Parity) -> str:
@@ -110,22 +101,6 @@ def side_by_side(divergence: Divergence) -> Grid:
         for side, text in zip(divergence.sides, texts, strict=True)
     ]
     return Grid([side.play for side in divergence.sides], [shown], keys=2)
-
-
-def _blocks(parity: Parity) -> Iterator[Block]:
-    size = counted(parity.size, "conversation")
-    yield Heading(f"Parity of {parity.cell} with {parity.reference}, on {size}")
-    yield summary(parity)
-    yield verdict(parity)
-    for name, venue in parity.venues.items():
-        if found := findings(parity, name):
-            yield Heading(name)
-            yield Notes(found)
-        for divergence in venue.examples:
-            yield caption(divergence)
-            yield side_by_side(divergence)
-    shown = any(venue.examples for venue in parity.venues.values())
-    yield Notes([LEGEND] * shown + parity.notes)
 
 
 def _how_it_differs(venue: VenueParity, reference: str) -> Iterator[str]:

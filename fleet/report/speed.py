@@ -6,26 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fleet.analysis.timings import Speed, enough_cap
-from fleet.report.blocks import Grid, Heading, Notes
-from fleet.report.formats import as_csv, as_json, document
-from fleet.report.plots import Dot, Plot, Row, ticks
+from fleet.report.blocks import Block, Grid, Heading, Notes
 
 
-def render(speed: Speed, form: str) -> str:
-    if form == "json":
-        return as_json(speed.to_json())
-    if form == "csv":
-        rows = speed.to_json()
-        joined = ("shared_with", "notes")
-        return as_csv([row | {key: " | ".join(row[key]) for key in joined} for row in rows])
-    return document([Heading(f"Speed on {speed.cell}"), summary(speed), Notes(notes(speed))], form)
-
-
-def for_page(speed: Speed) -> tuple[str, Grid, Plot, list[str]]:
-    paces = {f"{timing.venue} at {timing.cap}": timing.per_minute for timing in speed.timings}
-    rows = [Row(name, [Dot(0, pace, 0, pace, f"{pace:,.0f}")]) for name, pace in paces.items()]
-    plot = Plot("Conversations a minute", rows, ticks(rows))
-    return speed.cell, summary(speed), plot, notes(speed)
+def blocks(speed: Speed) -> list[Block]:
+    return [Heading(f"Speed on {speed.cell}"), summary(speed), Notes(notes(speed))]
 
 
 def summary(speed: Speed) -> Grid:
@@ -45,8 +30,8 @@ def notes(speed: Speed) -> list[str]:
         note if len(rows) == len(speed.timings) else f"{', '.join(rows)}: {note}"
         for note, rows in about.items()
     ]
-    troubles = [f"{venue} did not finish: {why}." for venue, why in speed.troubles.items()]
-    return [*_advice(speed), *caveats, *troubles]
+    unfinished = [f"{venue} did not finish: {why}." for venue, why in speed.troubles.items()]
+    return [*_advice(speed), *caveats, *unfinished]
 
 
 def _advice(speed: Speed) -> Iterator[str]:

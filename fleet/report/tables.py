@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from fleet.report.blocks import Block, Grid, Heading, Notes
-from fleet.report.figures import NOTHING, dollars, percent, share, span
-from fleet.report.formats import as_csv, as_json, document, spelled
+from fleet.report.wording import NOTHING, dollars, percent, share, span, spelled
 from fleet.text import commonest, counted
 
 if TYPE_CHECKING:
@@ -20,15 +18,10 @@ COUNTS = ("planned", "scored", "rejected", "failed")
 LEGEND = "Each rate is over the scored, with its 95% interval over units."
 
 
-def render(tables: Sequence[CellTable], form: str) -> str:
-    """The tables as `text`, `json`, `csv` or `markdown`, with no line break at the end."""
-    if form == "json":
-        return as_json([table.to_json() for table in tables])
-    if form == "csv":
-        return as_csv([row for table in tables for row in _flat(table)])
-    if not tables:
-        return ""
-    return document(_one(tables[0]) if len(tables) == 1 else _many(tables), form)
+def blocks(tables: Sequence[CellTable]) -> Iterator[Block]:
+    """One cell in full, or several with a row for each."""
+    if tables:
+        yield from _one(tables[0]) if len(tables) == 1 else _many(tables)
 
 
 def overview(tables: Sequence[CellTable]) -> Grid:
@@ -208,32 +201,3 @@ def _cost(table: CellTable) -> str:
     if table.usage.lacks_cost(table.origin):
         return "not known"
     return dollars(table.usage.cost_usd) + (" or more" if table.usage.unmetered else "")
-
-
-def _flat(table: CellTable) -> Iterator[dict[str, object]]:
-    """A row for the cell, or with `by`, for each of its groups."""
-    head = {key: getattr(table, key) for key in ("name", "id", "complete", *COUNTS)}
-    head |= {"model": table.model["name"]} | _prefixed("params", table.params)
-    tail = (
-        {"minutes": table.minutes} | asdict(table.usage) | _prefixed("played", asdict(table.played))
-    )
-    tail["notes"] = " | ".join([*crossings(table), *table.notes])
-    parts = [
-        (group.levels, {"scored_in_group": group.scored}, group.measures) for group in table.groups
-    ]
-    for levels, size, estimates in parts or [({}, {}, table.measures)]:
-        taken = head | size | tail
-        row = head | {(f"by_{k}" if k in taken else k): v for k, v in levels.items()}
-        for name, found in estimates.items():
-            row |= {
-                f"{name}_{key}": getattr(found, key) for key in ("k", "n", "rate", "low", "high")
-            }
-        for passed in () if levels else table.pass_k:
-            row |= {
-                f"pass^{passed.k}_{key}": getattr(passed, key) for key in ("rate", "low", "high")
-            }
-        yield row | tail | size
-
-
-def _prefixed(prefix: str, values: Mapping[str, object]) -> dict[str, object]:
-    return {f"{prefix}_{key}": value for key, value in values.items()}

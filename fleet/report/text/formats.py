@@ -1,20 +1,17 @@
-"""Results, written as text, Markdown, CSV or JSON. Text always stays text."""
+"""Write blocks as text or Markdown, and data as CSV or JSON. No input is taken for markup."""
 
 from __future__ import annotations
 
 import csv
 import io
 import json
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from fleet.report.blocks import Block, Grid, Heading, Labelled, Notes, SideBySide
-from fleet.report.terminal import (
-    as_text,
-    panels_of,
-)
+from fleet.report.text.terminal import as_text, panels
+from fleet.report.wording import jsonable, spelled
 from fleet.text import printable
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -27,7 +24,7 @@ def document(blocks: Iterable[Block], form: str) -> str:
 
 
 def as_json(value: object) -> str:
-    return json.dumps(_plain(value), indent=2)
+    return json.dumps(jsonable(value), indent=2)
 
 
 def as_csv(rows: Sequence[Mapping[str, object]], columns: Sequence[str] = ()) -> str:
@@ -35,8 +32,8 @@ def as_csv(rows: Sequence[Mapping[str, object]], columns: Sequence[str] = ()) ->
     columns = columns or list(dict.fromkeys(column for row in rows for column in row))
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(_inert, columns))
-    writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(_csv_value, columns))
+    writer.writerows([_csv_value(row.get(column)) for column in columns] for row in rows)
     return out.getvalue().removesuffix("\n")
 
 
@@ -47,16 +44,10 @@ def records(columns: Sequence[str], rows: Sequence[Mapping[str, object]], form: 
     if form == "csv":
         return as_csv(rows, columns)
     grid = Grid(columns, [[spelled(row[column]) for column in columns] for row in rows], keys=0)
-    if form == "text" and len(list(panels_of(grid))) > 1:
+    if form == "text" and len(panels(grid)) > 1:
         # Numbers let a reader follow a row from one part of the grid to the next.
         grid = Grid(["#", *columns], [[str(n), *row] for n, row in enumerate(grid.rows, 1)])
     return document([grid], form)
-
-
-def spelled(value: object) -> str:
-    """Any value as text, with lists, truth and nothing spelt as in JSON."""
-    plain = _plain(value)
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
 def _markdown(block: Block) -> str:
@@ -76,23 +67,9 @@ def _escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", printable(text)).replace("\n", "<br>")
 
 
-def _inert(value: object) -> object:
+def _csv_value(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if value is None or (isinstance(value, int | float | Decimal) and not isinstance(value, bool)):
         return value
     text = printable(spelled(value))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def _plain(value: object) -> object:
-    """What JSON can hold of a value from DuckDB."""
-    match value:
-        case Mapping():
-            return {str(key): _plain(item) for key, item in value.items()}
-        case list() | tuple():
-            return [_plain(item) for item in value]
-        case float() | Decimal():
-            return float(value) if math.isfinite(value) else None
-        case None | str() | int():
-            return value
-    return str(value)

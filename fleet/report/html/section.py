@@ -1,4 +1,4 @@
-"""What each section of the page is made from, and what it gives."""
+"""The input and the output of the function behind each section of the page."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fleet.report import tables
 
 
 @dataclass(frozen=True)
-class Study:
+class PageData:
     """The report's cells, open in one sandbox with `PAIRED`, each with its table."""
 
     cells: dict[OpenCell, CellTable]
@@ -37,6 +37,7 @@ class Section:
     context: dict[str, Any]
 
 
-def shared_headline(study: Study, cells: Sequence[OpenCell]) -> tuple[str, ...]:
-    first, *others = (study.cells[cell] for cell in cells)
+def shared_headline(data: PageData, cells: Sequence[OpenCell]) -> tuple[str, ...]:
+    """The first cell's main measures, less those that any other lacks."""
+    first, *others = (data.cells[cell] for cell in cells)
     return tuple(name for name in tables.headline(first) if all(name in t.measures for t in others))

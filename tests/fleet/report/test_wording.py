@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleet.report import figures
+from fleet.report import wording
 
 
 @pytest.mark.parametrize(
@@ -16,11 +16,11 @@ from fleet.report import figures
     ],
 )
 def test_only_none_and_all_round_to_0_and_100(rate, text):
-    assert figures.percent(rate) == text
+    assert wording.percent(rate) == text
 
 
 def test_a_narrow_interval_keeps_its_width():
-    assert figures.span(0.50001, 0.50003) == "50.001 to 50.003"
+    assert wording.span(0.50001, 0.50003) == "50.001 to 50.003"
 
 
 @pytest.mark.parametrize(
@@ -28,4 +28,4 @@ def test_a_narrow_interval_keeps_its_width():
     [("0", "$0.00"), ("0.5", "$0.50"), ("0.054399", "$0.054399"), ("1234.5", "$1,234.50")],
 )
 def test_dollars(cost, text):
-    assert figures.dollars(Decimal(cost)) == text
+    assert wording.dollars(Decimal(cost)) == text

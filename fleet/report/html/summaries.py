@@ -6,23 +6,22 @@ from dataclasses import replace
 
 from fleet.analysis.comparisons import Comparison, contrast
 from fleet.analysis.conditions import Question
-from fleet.analysis.parity import stored_parity
+from fleet.analysis.parity import Parity, stored_parity
 from fleet.analysis.tables import CellTable
-from fleet.analysis.timings import stored_speed
+from fleet.analysis.timings import Speed, stored_speed
 from fleet.report import comparisons as compared
 from fleet.report import parity, tables
 from fleet.report import speed as speed_table
 from fleet.report.blocks import Grid
-from fleet.report.figures import points, span
-from fleet.report.plots import Dot, Plot, Row, ticks
-from fleet.report.sections.study import Section, Study, shared_headline
-from fleet.report.transcripts import judged
+from fleet.report.html.plots import Dot, Plot, Row, ticks
+from fleet.report.html.section import PageData, Section, shared_headline
+from fleet.report.wording import judged, points, span
 
 
-def results(study: Study) -> Section:
-    every = list(study.cells.values())
+def results(data: PageData) -> Section:
+    every = list(data.cells.values())
     notes = tables.merged_notes([(table.name, table.notes) for table in every])
-    if len(cohorts := study.cohorts) > 1:
+    if len(cohorts := data.cohorts) > 1:
         sets = "; ".join(", ".join(cell.name for cell in cohort) for cohort in cohorts)
         notes.append(f"Only cells with the same instrument and cases are compared: {sets}.")
     grids = [tables.measures(every[0])] if len(every) == 1 else list(tables.rates(every))
@@ -40,22 +39,22 @@ def results(study: Study) -> Section:
     return Section("results", "Results", context)
 
 
-def comparisons(study: Study) -> Section | None:
+def comparisons(data: PageData) -> Section | None:
     found = [
         contrast(first, other, Question(only=shared))
-        for first, *others in study.cohorts
+        for first, *others in data.cohorts
         for other in others
-        if (shared := shared_headline(study, [first, other]))
+        if (shared := shared_headline(data, [first, other]))
     ]
     shown = [(one, compared.summary(one), compared.differences(one), _forest(one)) for one in found]
     context = {"comparisons": shown, "legend": compared.LEGEND}
     return Section("comparisons", "Comparisons", context) if found else None
 
 
-def venues(study: Study) -> Section | None:
+def venues(data: PageData) -> Section | None:
     timed = [
         (table.name, name, venue, venue.conversations / venue.minutes)
-        for table in study.cells.values()
+        for table in data.cells.values()
         for name, venue in table.venues.items()
         if venue.minutes
     ]
@@ -74,31 +73,51 @@ def venues(study: Study) -> Section | None:
     return Section("venues", "Venue speed", {"grid": grid, "plot": plot})
 
 
-def slices(study: Study) -> Section | None:
+def slices(data: PageData) -> Section | None:
     parities = [
-        parity.for_page(replace(found, cell=cell.name), quoting=study.sample_size > 0)
-        for cell in study.cells
+        _parity(replace(found, cell=cell.name), quoting=data.sample_size > 0)
+        for cell in data.cells
         if (found := stored_parity(cell.stored))
     ]
-    timed = (stored_speed(cell.stored) for cell in study.cells)
-    speeds = [speed_table.for_page(found) for found in timed if found]
+    timed = (stored_speed(cell.stored) for cell in data.cells)
+    speeds = [_speed(found) for found in timed if found]
     context = {"parities": parities, "speeds": speeds, "legend": parity.LEGEND}
     return Section("slices", "Parity and caps", context) if parities or speeds else None
 
 
-def cost(study: Study) -> Section:
-    return Section("cost", "Cost", {"grid": tables.costs(list(study.cells.values()))})
+def cost(data: PageData) -> Section:
+    return Section("cost", "Cost", {"grid": tables.costs(list(data.cells.values()))})
 
 
-def verdicts(study: Study) -> Section | None:
+def verdicts(data: PageData) -> Section | None:
     rows = [
         [cell.name, given["case_id"], str(given["trial"]), given["outcome"] or "", judged(given)]
-        for cell in study.cells
+        for cell in data.cells
         if cell.verdicts
         for given in cell.sandbox.records(f"FROM {cell.view('verdicts')} ORDER BY given_at")
     ]
     grid = Grid(["cell", "case", "trial", "outcome", "verdict"], rows, keys=2)
     return Section("verdicts", "Verdicts", {"grid": grid}) if rows else None
+
+
+def _parity(found: Parity, *, quoting: bool) -> dict[str, object]:
+    """Without `quoting`, it holds no words of any conversation."""
+    lines = [f"{name}: {line}" for name in found.venues for line in parity.findings(found, name)]
+    examples = [one for venue in found.venues.values() for one in venue.examples if quoting]
+    return {
+        "parity": found,
+        "verdict": parity.verdict(found),
+        "grid": parity.summary(found),
+        "notes": [*lines, *found.notes],
+        "examples": [(parity.caption(one), parity.side_by_side(one)) for one in examples],
+    }
+
+
+def _speed(speed: Speed) -> tuple[str, Grid, Plot, list[str]]:
+    paces = {f"{timing.venue} at {timing.cap}": timing.per_minute for timing in speed.timings}
+    rows = [Row(name, [Dot(0, pace, 0, pace, f"{pace:,.0f}")]) for name, pace in paces.items()]
+    plot = Plot("Conversations a minute", rows, ticks(rows))
+    return speed.cell, speed_table.summary(speed), plot, speed_table.notes(speed)
 
 
 def _sql(table: CellTable) -> Grid:

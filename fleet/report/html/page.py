@@ -1,4 +1,4 @@
-"""The report: one HTML file that needs nothing else and asks for nothing."""
+"""The report: one self-contained HTML file that makes no request."""
 
 from __future__ import annotations
 
@@ -16,16 +16,25 @@ from fleet.analysis.sandbox import Sandbox
 from fleet.analysis.tables import side_by_side, tabulate
 from fleet.analysis.views import open_together
 from fleet.errors import Refused
-from fleet.report.formats import spelled
-from fleet.report.sections import SECTIONS
-from fleet.report.sections.study import Study
-from fleet.report.transcripts import judged
+from fleet.report.html import dials, summaries, transcripts
+from fleet.report.html.section import PageData
+from fleet.report.wording import judged, spelled
 from fleet.store.atomic import write_atomically
 from fleet.store.results import CellLike, PathLike, find_cells
 from fleet.text import counted, printable
 from workers import __version__
 from workers.records import storable
 
+SECTIONS = [
+    summaries.results,
+    dials.dials,
+    summaries.comparisons,
+    summaries.venues,
+    summaries.slices,
+    summaries.cost,
+    summaries.verdicts,
+    transcripts.transcripts,
+]
 TEMPLATES = Path(__file__).with_name("templates")
 POLICY = (
     "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
@@ -54,8 +63,8 @@ def report(
         stored = find_cells(cells, results)
         opened = open_together(sandbox, stored, PAIRED)
         tables = side_by_side(stored, [tabulate(cell, Question()) for cell in opened])
-        study = Study(dict(zip(opened, tables, strict=True)), sample)
-        page = _render(study, title)
+        data = PageData(dict(zip(opened, tables, strict=True)), sample)
+        page = _render(data, title)
     write_atomically(path, storable(page).encode(), durable=False)
     return path
 
@@ -66,8 +75,8 @@ def _is_page(path: Path) -> bool:
     return path.suffix.lower() == ".html" or not start or start.startswith(b"<!doctype html")
 
 
-def _render(study: Study, title: str | None) -> str:
-    tables = list(study.cells.values())
+def _render(data: PageData, title: str | None) -> str:
+    tables = list(data.cells.values())
     benches = ", ".join(dict.fromkeys(table.bench for table in tables))
     style, script = ((TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
     return (
@@ -76,7 +85,7 @@ def _render(study: Study, title: str | None) -> str:
         .render(
             title=title or (tables[0].name if len(tables) == 1 else f"Results on {benches}"),
             tables=tables,
-            sections=[section for build in SECTIONS if (section := build(study))],
+            sections=[section for build in SECTIONS if (section := build(data))],
             style=Markup(style),
             script=Markup(script),
             policy=POLICY.format(style=_digest(style), script=_digest(script)),

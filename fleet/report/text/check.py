@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from fleet.report.blocks import Block, Grid, Heading, Notes
-from fleet.report.figures import NOTHING, dollars
-from fleet.report.formats import as_csv, as_json, document, spelled
+from fleet.report.text.formats import as_csv, as_json, document
+from fleet.report.wording import NOTHING, dollars, spelled
 from fleet.text import counted, duration
 
 if TYPE_CHECKING:
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 FACTS = ("served_as", "context", "version")
 
 
-def render(check: Check, form: str) -> str:
+def render_check(check: Check, form: str) -> str:
     if form == "json":
         return as_json(check.to_json())
     if form == "csv":
-        return as_csv([_flat(name, venue) for name, venue in check.venues.items()])
+        return as_csv([_csv_row(name, venue) for name, venue in check.venues.items()])
     return document(_blocks(check), form)
 
 
@@ -65,7 +65,7 @@ def _estimate(estimate: Estimate) -> str:
     )
 
 
-def _flat(name: str, venue: VenueCheck) -> dict[str, object]:
+def _csv_row(name: str, venue: VenueCheck) -> dict[str, object]:
     facts = {fact: (venue.identity or {}).get(fact) for fact in FACTS}
     figures = asdict(venue.canary) if venue.canary else {}
     figures.pop("unscored", None)

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet.report.plots import Dot, Row, ticks
+from fleet.report.html.plots import Dot, Row, ticks
 
 
 @pytest.mark.parametrize(

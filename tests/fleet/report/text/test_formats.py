@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from fleet.report.blocks import Grid, Labelled, Notes, SideBySide
-from fleet.report.formats import as_csv, as_json, document
+from fleet.report.text.formats import as_csv, as_json, document
 
 TEXT = st.text("ab 1\n\t\x1b漢é|", max_size=120)
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from fleet.report.blocks import Block, Grid, Heading, Labelled, Notes, SideBySide
-from fleet.report.formats import as_json, document, spelled
 from fleet.report.tables import merged_notes
+from fleet.report.text.formats import as_json, document
+from fleet.report.wording import judged, spelled, spoken
 from fleet.text import counted
 from workers.node.shard import tokens_of
 
@@ -34,7 +34,7 @@ def extent(matches: Matches) -> str:
     return f"{shown}{counted(matches.total, 'conversation')}."
 
 
-def render(transcripts: Sequence[Transcript], form: str) -> str:
+def render_transcripts(transcripts: Sequence[Transcript], form: str) -> str:
     """One conversation, or two side by side."""
     if form == "json":
         plain = [transcript.to_json() for transcript in transcripts]
@@ -43,25 +43,6 @@ def render(transcripts: Sequence[Transcript], form: str) -> str:
     body = _one(first) if len(transcripts) == 1 else _beside(*transcripts)
     notes = merged_notes([(transcript.cell, transcript.notes) for transcript in transcripts])
     return document([Heading(f"{first.case_id}, trial {first.trial}"), *body, Notes(notes)], form)
-
-
-def spoken(turn: Mapping[str, Any]) -> str:
-    """A turn's text, with the tools that it called or answers."""
-    answers = "" if turn["answers"] is None else f"[result {turn['answers']}] "
-    calls = [
-        f"[call {call['number']}] {call['name']}({spelled(call['arguments'])})"
-        for call in turn["tool_calls"] or ()
-    ]
-    return "\n".join(filter(None, [answers + turn["text"], *calls]))
-
-
-def judged(verdict: Mapping[str, Any]) -> str:
-    day = time.strftime("%Y-%m-%d", time.localtime(verdict["given_at"]))
-    standing = ""
-    if not verdict["stands"]:
-        standing = ", since replaced" if verdict["outcome"] else ", on an earlier transcript"
-    note = f": {verdict['note']}" if verdict["note"] else ""
-    return f"{verdict['verdict']} ({verdict['author']}, {day}{standing}){note}"
 
 
 def _one(transcript: Transcript) -> Iterator[Block]:

@@ -11,35 +11,34 @@ from fleet.analysis.tables import CellTable, tabulate
 from fleet.analysis.tally import RateEstimate
 from fleet.analysis.views import OpenCell
 from fleet.report import tables
-from fleet.report.figures import percent, share, span
-from fleet.report.formats import spelled
-from fleet.report.plots import Dot, Plot, Row, ticks
-from fleet.report.sections.study import Section, Study, shared_headline
+from fleet.report.html.plots import Dot, Plot, Row, ticks
+from fleet.report.html.section import PageData, Section, shared_headline
+from fleet.report.wording import percent, share, span, spelled
 
 COLOURS = 8
 MOST_LEVELS = 24
 """A dial with more is not plotted."""
 
 
-def dials(study: Study) -> Section | None:
+def dials(data: PageData) -> Section | None:
     panels = [
-        _panel(study, cohort[start : start + COLOURS])
-        for cohort in study.cohorts
+        _panel(data, cohort[start : start + COLOURS])
+        for cohort in data.cohorts
         for start in range(0, len(cohort), COLOURS)
     ]
     panels = [panel for panel in panels if panel["measures"]]
     return Section("dials", "By dial", {"panels": panels}) if panels else None
 
 
-def _panel(study: Study, cells: Sequence[OpenCell]) -> dict[str, Any]:
+def _panel(data: PageData, cells: Sequence[OpenCell]) -> dict[str, Any]:
     """Plots of each measure by each dial, with a series for each cell."""
-    names = shared_headline(study, cells)
+    names = shared_headline(data, cells)
     cells = [cell for cell in cells if cell.counts.scored]
     split = {
         dial: [tabulate(cell, Question(by=(dial,), only=names)) for cell in cells]
         for dial in (_plottable(cells) if cells and names else ())
     }
-    held = [name for name in names if any(study.cells[cell].measures[name].k for cell in cells)]
+    held = [name for name in names if any(data.cells[cell].measures[name].k for cell in cells)]
     return {
         "cells": [cell.name for cell in cells],
         "measures": [_by_dial(name, split) for name in held] if split else [],

@@ -1,4 +1,4 @@
-"""A run as it goes: redrawn in place on a terminal, and as plain lines in a pipe."""
+"""A run's progress: redrawn in place on a terminal, and as plain lines in a pipe."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from rich.text import Text
 
 from fleet.client.observer import Observer
 from fleet.protocol import Progress, VenueProgress
+from fleet.report.text import terminal
 from fleet.text import counted, duration, printable
 
 FIRST_LINE_SECONDS = 2.0
@@ -24,6 +25,8 @@ STATE_STYLES = {"checking": "dim", "up": "green", "down": "yellow", "out": "red"
 
 
 class ProgressDisplay(Observer):
+    """Prints a run's notices and progress on stderr, for the length of a `with` block."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False, force_terminal=sys.stderr.isatty())
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
@@ -64,9 +67,8 @@ def headline(cell: Progress) -> str:
 
 
 def venue_table(cell: Progress) -> Table:
-    table = Table("venue", "state", box=None, pad_edge=False, header_style="dim")
-    for column in ("slots", "played", "a minute", "tokens in", "tokens out"):
-        table.add_column(column, justify="right", no_wrap=True)
+    figures = ("slots", "played", "a minute", "tokens in", "tokens out")
+    table = terminal.table("venue", "state", figures=figures, header_style="dim")
     for name, venue in cell.venues.items():
         table.add_row(Text(name), Text(venue.state, STATE_STYLES[venue.state]), *_figures(venue))
     return table

@@ -17,6 +17,8 @@ LETTER = 6.6
 
 @dataclass(frozen=True)
 class Dot:
+    """A value with its interval. `series` picks its colour."""
+
     series: int
     value: float
     low: float
@@ -32,7 +34,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Plot:
-    """templates/parts.html draws it."""
+    """Rows of dots on one scale, with the coordinates at which templates/parts.html draws them."""
 
     title: str
     rows: Sequence[Row]

@@ -9,8 +9,8 @@ from markupsafe import escape
 
 from fleet.analysis.conversations import Transcript, sample
 from fleet.analysis.views import OpenCell
-from fleet.report.sections.study import Section, Study
-from fleet.report.transcripts import spoken
+from fleet.report.html.section import PageData, Section
+from fleet.report.wording import spoken
 from fleet.text import printable
 
 TRANSCRIPT_BYTES = 3_000_000
@@ -18,10 +18,10 @@ LONGEST_TURN = 4000
 MOST_TURNS = 200
 
 
-def transcripts(study: Study) -> Section | None:
-    cohorts = study.cohorts if study.sample_size else []
+def transcripts(data: PageData) -> Section | None:
+    cohorts = data.cohorts if data.sample_size else []
     drawn = (
-        _sample(cells, study.sample_size, TRANSCRIPT_BYTES // len(cohorts)) for cells in cohorts
+        _sample(cells, data.sample_size, TRANSCRIPT_BYTES // len(cohorts)) for cells in cohorts
     )
     samples = [found for found in drawn if found["cases"]]
     return Section("transcripts", "Transcripts", {"samples": samples}) if samples else None

@@ -6,23 +6,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Column
 from rich.text import Text
 
 from fleet.client.status import CellStatus
-from fleet.report.progress import headline, venue_table
+from fleet.report.tables import COUNTS
+from fleet.report.text import terminal
+from fleet.report.text.progress import headline, venue_table
 from fleet.text import printable
 
 
 def print_status(cells: Sequence[CellStatus]) -> None:
     console = Console(highlight=False)
-    table = Table(Column("cell", overflow="fold"), "state", box=None, pad_edge=False)
-    for column in ("planned", "scored", "rejected", "failed"):
-        table.add_column(column, justify="right", no_wrap=True)
+    table = terminal.table(Column("cell", overflow="fold"), "state", figures=COUNTS)
     for cell in cells:
-        counts = cell.counts
-        figures = (counts.planned, counts.scored, counts.rejected, counts.failed)
-        table.add_row(Text(printable(cell.name)), cell.state, *(f"{n:,}" for n in figures))
+        figures = (f"{getattr(cell.counts, count):,}" for count in COUNTS)
+        table.add_row(Text(printable(cell.name)), cell.state, *figures)
     console.print(table)
     for cell in cells:
         if cell.why:

@@ -1,0 +1,1 @@
+"""Results for a terminal or a pipe: text, Markdown, CSV and JSON."""

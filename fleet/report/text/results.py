@@ -1,0 +1,102 @@
+"""Tables, comparisons, parity and speed as `text`, `markdown`, `csv` or `json`.
+
+No rendering ends in a line break.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+
+from fleet.analysis import CellTable, Comparison, Parity, Speed
+from fleet.report import comparisons, parity, speed, tables
+from fleet.report.text.formats import as_csv, as_json, document
+
+PARITY_COLUMNS = (
+    "identical",
+    "of",
+    "without_calls",
+    "repeatable",
+    "outcomes_changed",
+    "unfinished",
+)
+
+
+def render_tables(found: Sequence[CellTable], form: str) -> str:
+    if form == "json":
+        return as_json([table.to_json() for table in found])
+    if form == "csv":
+        return as_csv([row for table in found for row in _table_rows(table)])
+    return document(tables.blocks(found), form)
+
+
+def render_comparison(found: Comparison, form: str) -> str:
+    if form == "json":
+        return as_json(found.to_json())
+    if form == "csv" and found.listed:
+        return as_csv([asdict(case) for case in found.cases], comparisons.LISTED)
+    if form == "csv":
+        return as_csv(list(_comparison_rows(found)))
+    return document(comparisons.blocks(found), form)
+
+
+def render_parity(found: Parity, form: str) -> str:
+    if form == "json":
+        return as_json(found.to_json())
+    if form == "csv":
+        venues = [{"venue": name, **venue.to_json()} for name, venue in found.venues.items()]
+        return as_csv(venues, ["venue", *PARITY_COLUMNS])
+    return document(parity.blocks(found), form)
+
+
+def render_speed(found: Speed, form: str) -> str:
+    if form == "json":
+        return as_json(found.to_json())
+    if form == "csv":
+        rows, joined = found.to_json(), ("shared_with", "notes")
+        return as_csv([row | {key: " | ".join(row[key]) for key in joined} for row in rows])
+    return document(speed.blocks(found), form)
+
+
+def _table_rows(table: CellTable) -> Iterator[dict[str, object]]:
+    """A row for the cell, or with `by`, for each of its groups."""
+    head = {key: getattr(table, key) for key in ("name", "id", "complete", *tables.COUNTS)}
+    head |= {"model": table.model["name"]} | _prefixed("params", table.params)
+    tail = (
+        {"minutes": table.minutes} | asdict(table.usage) | _prefixed("played", asdict(table.played))
+    )
+    tail["notes"] = " | ".join([*tables.crossings(table), *table.notes])
+    parts = [
+        (group.levels, {"scored_in_group": group.scored}, group.measures) for group in table.groups
+    ]
+    for levels, size, estimates in parts or [({}, {}, table.measures)]:
+        taken = head | size | tail
+        row = head | {(f"by_{k}" if k in taken else k): v for k, v in levels.items()}
+        for name, found in estimates.items():
+            row |= {
+                f"{name}_{key}": getattr(found, key) for key in ("k", "n", "rate", "low", "high")
+            }
+        for passed in () if levels else table.pass_k:
+            row |= {
+                f"pass^{passed.k}_{key}": getattr(passed, key) for key in ("rate", "low", "high")
+            }
+        yield row | tail | size
+
+
+def _comparison_rows(comparison: Comparison) -> Iterator[dict[str, object]]:
+    """A row for each measure, or with `by`, for each measure in each group."""
+    sides = {
+        f"{key}_{letter}": getattr(side, key)
+        for letter, side in (("a", comparison.a), ("b", comparison.b))
+        for key in ("name", *tables.COUNTS)
+    }
+    tail = {"notes": " | ".join(comparisons.notes(comparison))}
+    parts = [(group.levels, group.pairs, group.measures) for group in comparison.groups]
+    for levels, pairs, measures in parts or [({}, comparison.pairs, comparison.measures)]:
+        for name, found in measures.items():
+            row = {"measure": name, "pairs": pairs} | asdict(found) | sides | tail
+            yield {f"by_{dial}" if dial in row else dial: levels[dial] for dial in levels} | row
+
+
+def _prefixed(prefix: str, values: Mapping[str, object]) -> dict[str, object]:
+    return {f"{prefix}_{key}": value for key, value in values.items()}
