@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from workers.tools import Denied as Denied
     from workers.tools import ToolLoop as ToolLoop
 
-# Imported on first use, so that a bench or `fleet --help` never pays for DuckDB.
+# Imported on first use, so that a bench or `fleet --help` never loads DuckDB.
 _LAZY = {
     "fleet.analysis": ("compare", "find", "show", "sql", "table", "verdict", "verify"),
     "fleet.exchange": ("export", "import_results", "replay"),

@@ -1,4 +1,4 @@
-"""Small pieces of wording."""
+"""Helpers for the text of messages."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def printable(text: str) -> str:
-    """Spell out the characters with which a model or a server could command a terminal."""
+    """Escape control characters, with which a model or a server could control a terminal."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

@@ -1,7 +1,7 @@
 """The `fleet` command: parsing and printing only.
 
-Every public module here holds commands. They import what does the work inside their bodies, so
-that `fleet --help` is quick.
+Every public module here lists its commands in `COMMANDS`. A command imports what does the work
+inside its body, so that `fleet --help` is quick.
 """
 
 from __future__ import annotations
@@ -15,21 +15,21 @@ from typing import Any
 
 import click
 
-from fleet.cli._shared import Places, tell
+from fleet.cli._shared import Locations, tell
 from fleet.errors import Exit, FleetError, explain_os_error
 from workers import __version__
 
 
 class Commands(click.Group):
-    """Turns each way of ending into one line and an exit code."""
+    """The top-level group, which turns errors and Ctrl-C into a message and an exit code."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with self._placing_options():
+        with self._explaining_misplaced_options():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with self._placing_options():
+            with self._explaining_misplaced_options():
                 return super().invoke(ctx)
         except FleetError as error:
             tell(f"Error: {error}")
@@ -43,13 +43,13 @@ class Commands(click.Group):
             ctx.exit(Exit.REFUSED)
 
     @contextmanager
-    def _placing_options(self) -> Iterator[None]:
+    def _explaining_misplaced_options(self) -> Iterator[None]:
         """Say where an option belongs, if it belongs somewhere else."""
         try:
             yield
         except click.NoSuchOption as error:
             name = error.option_name
-            takers = [path for path, command in _below(self) if _takes(command, name)]
+            takers = [path for path, command in _commands_in(self) if _takes(command, name)]
             if _takes(self, name):
                 advice = f"{name} goes before the command, as in `fleet {name} ... COMMAND`."
             elif takers:
@@ -59,11 +59,11 @@ class Commands(click.Group):
             raise click.UsageError(advice, error.ctx) from None
 
 
-def _below(group: click.Group) -> Iterator[tuple[str, click.Command]]:
+def _commands_in(group: click.Group) -> Iterator[tuple[str, click.Command]]:
     for name, command in group.commands.items():
         yield name, command
         if isinstance(command, click.Group):
-            yield from ((f"{name} {path}", inner) for path, inner in _below(command))
+            yield from ((f"{name} {path}", inner) for path, inner in _commands_in(command))
 
 
 def _takes(command: click.Command, option: str) -> bool:
@@ -96,7 +96,7 @@ def main(ctx: click.Context, venues: Path | None, results: Path | None) -> None:
     Example:
       fleet submit cells/payment-F-gemma.toml --rehearse
     """
-    ctx.obj = Places(venues, results)
+    ctx.obj = Locations(venues, results)
 
 
 for _module in pkgutil.iter_modules(__path__):

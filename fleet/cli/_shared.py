@@ -19,14 +19,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Places:
-    """The global options. `None` leaves the choice to the environment and the defaults."""
+class Locations:
+    """The global options --venues and --results. `None` means the environment's or the default."""
 
     venues: Path | None
     results: Path | None
 
 
-pass_places = click.make_pass_decorator(Places)
+pass_locations = click.make_pass_decorator(Locations)
 
 
 rehearse_option = click.option(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fleet.cli._shared import Places, echo_json, format_option, pass_places, tell, wrapped
+from fleet.cli._shared import Locations, echo_json, format_option, pass_locations, tell, wrapped
 from fleet.errors import Exit, Refused
 from fleet.text import printable
 
@@ -22,8 +22,8 @@ WARNINGS_SHOWN = 20
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--name", metavar="NAME", help="Name the cell. Default: the folder's or archive's.")
 @format_option()
-@pass_places
-def import_(places: Places, /, paths: tuple[str, ...], name: str | None, form: str) -> None:
+@pass_locations
+def import_(locations: Locations, /, paths: tuple[str, ...], name: str | None, form: str) -> None:
     """Make cells of run folders or archives.
 
     A PATH is a bench's own run folder, an archive from `fleet export`, or a folder of them. A
@@ -44,7 +44,7 @@ def import_(places: Places, /, paths: tuple[str, ...], name: str | None, form: s
     made = []
     for source in sources:
         try:
-            made.append(import_results(source, results=places.results, name=name))
+            made.append(import_results(source, results=locations.results, name=name))
         except Refused as error:
             tell(f"Error: {error}")
         else:
@@ -68,9 +68,9 @@ def import_(places: Places, /, paths: tuple[str, ...], name: str | None, form: s
     "--run-folder", is_flag=True, help="Write a folder in the bench's own format, if it has one."
 )
 @format_option()
-@pass_places
+@pass_locations
 def export(
-    places: Places, /, cells: tuple[str, ...], to: Path, run_folder: bool, form: str
+    locations: Locations, /, cells: tuple[str, ...], to: Path, run_folder: bool, form: str
 ) -> None:
     """Write an archive of each cell, with checksums.
 
@@ -82,7 +82,7 @@ def export(
     """
     from fleet import exchange
 
-    written = exchange.export(*cells, results=places.results, to=to, run_folder=run_folder)
+    written = exchange.export(*cells, results=locations.results, to=to, run_folder=run_folder)
     for one in written:
         _warn(one.name, one.warnings)
         if form == "text":
@@ -96,8 +96,10 @@ def export(
 @click.option("--from", "source", metavar="CELL", help="Whose replies. Default: the cell's own.")
 @click.option("--name", metavar="NAME", help="Name the new cell. Default: <cell>.replay.")
 @format_option()
-@pass_places
-def replay(places: Places, /, cell: str, source: str | None, name: str | None, form: str) -> None:
+@pass_locations
+def replay(
+    locations: Locations, /, cell: str, source: str | None, name: str | None, form: str
+) -> None:
     """Score a cell again from its recorded replies.
 
     Given a cell's file, its bench plays as it is now; given a name, the stored copy does. No
@@ -110,7 +112,7 @@ def replay(places: Places, /, cell: str, source: str | None, name: str | None, f
     """
     from fleet import exchange
 
-    made = exchange.replay(cell, results=places.results, source=source, name=name)
+    made = exchange.replay(cell, results=locations.results, source=source, name=name)
     _report(made, f"Replayed {made.source} as", form)
     if form == "json":
         echo_json(made.to_json())

@@ -8,10 +8,10 @@ from typing import IO, TYPE_CHECKING
 import click
 
 from fleet.cli._shared import (
-    Places,
+    Locations,
     echo_json,
     format_option,
-    pass_places,
+    pass_locations,
     stacked,
     tell,
 )
@@ -45,9 +45,9 @@ _start_options = stacked(
 @click.argument("address", required=False)
 @click.option("--name", metavar="NAME", help="Its name in venues.toml, if venues are pinned to it.")
 @_start_options
-@pass_places
+@pass_locations
 def head(
-    places: Places,
+    locations: Locations,
     address: str | None,
     name: str | None,
     ip: str | None,
@@ -65,7 +65,7 @@ def head(
     from fleet.cluster.commands import as_head
     from fleet.cluster.membership import how_to_join
 
-    member = as_head(address, name, ip, places.venues)
+    member = as_head(address, name, ip, locations.venues)
     join = f"On each other machine, run:\n  {how_to_join(member)}"
     if foreground:
         tell(join)
@@ -104,8 +104,8 @@ def join(
 
 @node.command("list")
 @format_option()
-@pass_places
-def list_(places: Places, form: str) -> None:
+@pass_locations
+def list_(locations: Locations, form: str) -> None:
     """List the cluster's nodes, with the venues on each.
 
     \b
@@ -118,7 +118,7 @@ def list_(places: Places, form: str) -> None:
     from fleet.cluster.commands import list_nodes
     from fleet.report.text import terminal
 
-    nodes = list_nodes(places.venues)
+    nodes = list_nodes(locations.venues)
     if form == "json":
         return echo_json([asdict(each) for each in nodes])
     columns = (Column(title, overflow="fold") for title in ("node", "address", "state", "venues"))

@@ -6,14 +6,14 @@ import json
 
 import click
 
-from fleet.cli._shared import Places, echo_json, format_option, pass_places, tell
+from fleet.cli._shared import Locations, echo_json, format_option, pass_locations, tell
 
 
 @click.command()
 @click.argument("cell", required=False)
 @format_option()
-@pass_places
-def status(places: Places, cell: str | None, form: str) -> None:
+@pass_locations
+def status(locations: Locations, cell: str | None, form: str) -> None:
     """Show the queue, and how far each cell has got.
 
     \b
@@ -23,7 +23,7 @@ def status(places: Places, cell: str | None, form: str) -> None:
     from fleet.client.status import status
     from fleet.report.text.status import print_status
 
-    cells = status(cell, results=places.results)
+    cells = status(cell, results=locations.results)
     if form == "json":
         echo_json([each.to_json() for each in cells])
     elif cells:
@@ -34,8 +34,8 @@ def status(places: Places, cell: str | None, form: str) -> None:
 
 @click.command()
 @click.argument("cell")
-@pass_places
-def cancel(places: Places, cell: str) -> None:
+@pass_locations
+def cancel(locations: Locations, cell: str) -> None:
     """Take a cell out of the queue, keeping what it has finished.
 
     \b
@@ -44,7 +44,7 @@ def cancel(places: Places, cell: str) -> None:
     """
     from fleet.client.status import cancel
 
-    left = cancel(cell, results=places.results)
+    left = cancel(cell, results=locations.results)
     scored = f"{left.counts.scored:,} of {left.counts.planned:,} scored"
     tell(f"Cancelled {left.name} with {scored}. `fleet resume {left.name}` goes on.")
 
@@ -53,8 +53,8 @@ def cancel(places: Places, cell: str) -> None:
 @click.argument("cell")
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the cell leaves the queue.")
 @format_option()
-@pass_places
-def logs(places: Places, cell: str, follow: bool, form: str) -> None:
+@pass_locations
+def logs(locations: Locations, cell: str, follow: bool, form: str) -> None:
     """Print a cell's log.
 
     \b
@@ -64,7 +64,7 @@ def logs(places: Places, cell: str, follow: bool, form: str) -> None:
     from fleet.client.status import logs
     from fleet.report.text.status import log_line
 
-    for entry in logs(cell, results=places.results, follow=follow):
+    for entry in logs(cell, results=locations.results, follow=follow):
         click.echo(json.dumps(entry) if form == "json" else log_line(entry))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from fleet.cli._shared import F, Places, format_option, pass_places, stacked, tell
+from fleet.cli._shared import F, Locations, format_option, pass_locations, stacked, tell
 from workers.limits import CONVERSATIONS
 
 trial_option = click.option(
@@ -18,7 +18,7 @@ trial_option = click.option(
 )
 
 
-def _measures(_: object, __: object, given: tuple[str, ...]) -> dict[str, str]:
+def _parse_measures(_: object, __: object, given: tuple[str, ...]) -> dict[str, str]:
     measures = {}
     for item in given:
         name, _, condition = (part.strip() for part in item.partition("="))
@@ -31,38 +31,39 @@ def _measures(_: object, __: object, given: tuple[str, ...]) -> dict[str, str]:
     return measures
 
 
-def _names(_: object, __: object, given: tuple[str, ...]) -> list[str]:
+def _parse_names(_: object, __: object, given: tuple[str, ...]) -> list[str]:
     return [name for item in given for name in item.split(",")]
 
 
-def _all_of(_: object, __: object, given: tuple[str, ...]) -> str | None:
+def _join_conditions(_: object, __: object, given: tuple[str, ...]) -> str | None:
     if len(given) < 2:
         return next(iter(given), None)
-    # A comment would run on over the bracket.
+    # A SQL comment would swallow the closing bracket.
     return " AND ".join(f"({each}\n)" if "--" in each else f"({each})" for each in given)
 
 
 def _where_option(purpose: str) -> Callable[[F], F]:
     said = f"{purpose} May be repeated."
-    return click.option("--where", metavar="SQL", multiple=True, callback=_all_of, help=said)
+    return click.option(
+        "--where", metavar="SQL", multiple=True, callback=_join_conditions, help=said
+    )
 
 
-def _note_edits(places: Places, *cells: str) -> None:
+def _warn_of_edits(locations: Locations, *cells: str) -> None:
     from fleet.store.edits import edits_since_played
 
     for cell in cells:
-        if edits := edits_since_played(cell, places.results):
+        if edits := edits_since_played(cell, locations.results):
             tell(f"These results are from before {cell} was changed ({'; '.join(edits)}).")
 
 
-# With these, a new question needs no change to the bench.
 question_options = stacked(
     _where_option("Count only conversations that meet this."),
     click.option(
         "--by",
         metavar="DIAL,...",
         multiple=True,
-        callback=_names,
+        callback=_parse_names,
         help="Give rates for each level of these dials or facts.",
     ),
     click.option(
@@ -70,14 +71,14 @@ question_options = stacked(
         "measures",
         metavar="NAME=SQL",
         multiple=True,
-        callback=_measures,
+        callback=_parse_measures,
         help="Add a measure: how often this condition holds. May be repeated.",
     ),
     click.option(
         "--only",
         metavar="MEASURE,...",
         multiple=True,
-        callback=_names,
+        callback=_parse_names,
         help="Give these measures alone.",
     ),
 )
@@ -87,8 +88,8 @@ question_options = stacked(
 @click.argument("cells", nargs=-1, metavar="[CELL]...")
 @question_options
 @format_option(tabular=True)
-@pass_places
-def table(places: Places, /, cells: tuple[str, ...], form: str, **question: Any) -> None:
+@pass_locations
+def table(locations: Locations, /, cells: tuple[str, ...], form: str, **question: Any) -> None:
     """Print each cell's rates, with 95% intervals.
 
     With no CELL, every cell in the results folder.
@@ -100,8 +101,8 @@ def table(places: Places, /, cells: tuple[str, ...], form: str, **question: Any)
     from fleet import analysis
     from fleet.report.text.results import render_tables
 
-    click.echo(render_tables(analysis.table(*cells, results=places.results, **question), form))
-    _note_edits(places, *cells)
+    click.echo(render_tables(analysis.table(*cells, results=locations.results, **question), form))
+    _warn_of_edits(locations, *cells)
 
 
 @click.command()
@@ -112,8 +113,8 @@ def table(places: Places, /, cells: tuple[str, ...], form: str, **question: Any)
     "--list", "listed", metavar="MEASURE", help="List the pairs in which it holds on one side only."
 )
 @format_option(tabular=True)
-@pass_places
-def compare(places: Places, /, a: str, b: str, form: str, **question: Any) -> None:
+@pass_locations
+def compare(locations: Locations, /, a: str, b: str, form: str, **question: Any) -> None:
     """Compare cell B with cell A, on the cases that both have scored.
 
     --where must hold on both sides of a pair, or may name one, as in "b.outcome = 'wrong'".
@@ -126,9 +127,9 @@ def compare(places: Places, /, a: str, b: str, form: str, **question: Any) -> No
     from fleet.report.comparisons import notes
     from fleet.report.text.results import render_comparison
 
-    found = analysis.compare(a, b, results=places.results, **question)
+    found = analysis.compare(a, b, results=locations.results, **question)
     click.echo(render_comparison(found, form))
-    _note_edits(places, a, b)
+    _warn_of_edits(locations, a, b)
     if form == "csv" and found.listed:
         for note in notes(found):
             tell(note)
@@ -148,9 +149,9 @@ def compare(places: Places, /, a: str, b: str, form: str, **question: Any) -> No
 @trial_option
 @click.option("--beside", metavar="CELL", help="Set the same case in this cell next to it.")
 @format_option()
-@pass_places
+@pass_locations
 def show(
-    places: Places,
+    locations: Locations,
     cell: str,
     case: str | None,
     where: str | None,
@@ -173,7 +174,7 @@ def show(
     if case is None:
         if beside:
             raise click.UsageError("--beside needs a CASE. `fleet compare --list` finds some.")
-        matches = analysis.find(cell, results=places.results, where=where, limit=limit)
+        matches = analysis.find(cell, results=locations.results, where=where, limit=limit)
         click.echo(render_matches(matches, form))
         if form == "json":
             for note in [extent(matches), *matches.notes]:
@@ -181,13 +182,13 @@ def show(
     elif where is not None:
         raise click.UsageError("Give a CASE to read it, or --where to find some, but not both.")
     else:
-        cells = [find_cell(name, places.results) for name in (cell, beside) if name is not None]
+        cells = [find_cell(name, locations.results) for name in (cell, beside) if name is not None]
         found = [
             replace(analysis.show(stored, case, trial=trial), cell=label)
             for stored, label in zip(cells, labels(cells), strict=True)
         ]
         click.echo(render_transcripts(found, form))
-    _note_edits(places, *filter(None, (cell, beside)))
+    _warn_of_edits(locations, *filter(None, (cell, beside)))
 
 
 @click.command()
@@ -198,8 +199,10 @@ def show(
 @click.option("--author", metavar="NAME", help="Who judged. Default: your login name.")
 @trial_option
 @format_option()
-@pass_places
-def verdict(places: Places, /, cell: str, case: str, word: str, form: str, **details: Any) -> None:
+@pass_locations
+def verdict(
+    locations: Locations, /, cell: str, case: str, word: str, form: str, **details: Any
+) -> None:
     """Keep your own verdict on a conversation, beside its outcome.
 
     It changes no shard and no rate. Your later verdict replaces your earlier one.
@@ -211,7 +214,7 @@ def verdict(places: Places, /, cell: str, case: str, word: str, form: str, **det
     from fleet import analysis
     from fleet.report.text.formats import as_json, document
 
-    given = analysis.verdict(cell, case, word, results=places.results, **details)
+    given = analysis.verdict(cell, case, word, results=locations.results, **details)
     kept = f"Kept {given.author}'s verdict on {case}, trial {given.trial}: {given.verdict}."
     click.echo(as_json(given.model_dump()) if form == "json" else document([kept], form))
 
@@ -219,8 +222,8 @@ def verdict(places: Places, /, cell: str, case: str, word: str, form: str, **det
 @click.command()
 @click.argument("query")
 @format_option(tabular=True)
-@pass_places
-def sql(places: Places, query: str, form: str) -> None:
+@pass_locations
+def sql(locations: Locations, query: str, form: str) -> None:
     """Query the results in DuckDB's SQL.
 
     The views are conversations, turns, calls and verdicts, one named after each cell, and those
@@ -234,7 +237,7 @@ def sql(places: Places, query: str, form: str) -> None:
     from fleet.analysis.adhoc import answer
     from fleet.report.text.formats import records
 
-    found = answer(sys.stdin.read() if query == "-" else query, places.results)
+    found = answer(sys.stdin.read() if query == "-" else query, locations.results)
     click.echo(records(found.columns, found.rows, form))
     for note in found.notes:
         tell(note)
@@ -251,8 +254,8 @@ def sql(places: Places, query: str, form: str) -> None:
     metavar="N",
     help="Show the transcripts of N cases. Default: 60.",
 )
-@pass_places
-def report(places: Places, /, cells: tuple[str, ...], **page: Any) -> None:
+@pass_locations
+def report(locations: Locations, /, cells: tuple[str, ...], **page: Any) -> None:
     """Write one HTML file with tables, plots and transcripts.
 
     It works offline. Each cell is compared with the first that has the same cases. With no CELL,
@@ -264,8 +267,8 @@ def report(places: Places, /, cells: tuple[str, ...], **page: Any) -> None:
     """
     from fleet.report import report
 
-    click.echo(report(*cells, results=places.results, **page))
-    _note_edits(places, *cells)
+    click.echo(report(*cells, results=locations.results, **page))
+    _warn_of_edits(locations, *cells)
 
 
 COMMANDS = [table, compare, show, verdict, sql, report]

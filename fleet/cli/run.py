@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fleet import home
-from fleet.cli._shared import Places, format_option, pass_places, rehearse_option, stacked, tell
+from fleet.cli._shared import (
+    Locations,
+    format_option,
+    pass_locations,
+    rehearse_option,
+    stacked,
+    tell,
+)
 
 if TYPE_CHECKING:
     from fleet.client.submit import Submitted
@@ -32,7 +39,7 @@ _run_options = stacked(
         help="Serve them on this address. Default: 127.0.0.1.",
     ),
     format_option(tabular=True),
-    pass_places,
+    pass_locations,
 )
 
 
@@ -48,7 +55,7 @@ _run_options = stacked(
 )
 @click.option("--no-reuse", is_flag=True, help="Send every request, even a repeated one.")
 @_run_options
-def submit(places: Places, /, no_reuse: bool, **options: Any) -> None:
+def submit(locations: Locations, /, no_reuse: bool, **options: Any) -> None:
     """Run or resume cells, then print their table.
 
     A CELL is a cell's file, or the name of one that has results.
@@ -59,7 +66,7 @@ def submit(places: Places, /, no_reuse: bool, **options: Any) -> None:
     """
     from fleet.client.submit import submit
 
-    _play(submit, places, reuse=not no_reuse, **options)
+    _play(submit, locations, reuse=not no_reuse, **options)
 
 
 @click.command()
@@ -68,7 +75,7 @@ def submit(places: Places, /, no_reuse: bool, **options: Any) -> None:
     "--everywhere", is_flag=True, help="With no CELL, look in every results folder you have used."
 )
 @_run_options
-def resume(places: Places, /, **options: Any) -> None:
+def resume(locations: Locations, /, **options: Any) -> None:
     """Continue cells from their stored settings.
 
     With no CELL: all that were not finished, limited or stopped on purpose.
@@ -79,12 +86,12 @@ def resume(places: Places, /, **options: Any) -> None:
     """
     from fleet.client.submit import resume
 
-    _play(resume, places, **options)
+    _play(resume, locations, **options)
 
 
 def _play(
     run: Callable[..., Submitted],
-    places: Places,
+    locations: Locations,
     cells: tuple[str, ...],
     form: str,
     detach: bool,
@@ -98,7 +105,7 @@ def _play(
     metrics = metrics_host, metrics_port
     with ProgressDisplay() as display:
         ran = run(
-            *cells, **vars(places), detach=detach, metrics=metrics, observer=display, **options
+            *cells, **vars(locations), detach=detach, metrics=metrics, observer=display, **options
         )
     if not ran.tables and not ran.exit_code:
         tell("There is nothing to resume.")

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import click
 
-from fleet.cli._shared import Places, echo_json, format_option, pass_places, wrapped
+from fleet.cli._shared import Locations, echo_json, format_option, pass_locations, wrapped
 from fleet.errors import Exit
 from fleet.text import counted
 
@@ -14,8 +14,8 @@ from fleet.text import counted
 @click.command()
 @click.argument("cells", nargs=-1, metavar="[CELL]...")
 @format_option()
-@pass_places
-def verify(places: Places, cells: tuple[str, ...], form: str) -> None:
+@pass_locations
+def verify(locations: Locations, cells: tuple[str, ...], form: str) -> None:
     """Check every shard against its hash and the plan.
 
     What is damaged is set aside, never deleted, and `fleet resume` plays it again.
@@ -26,7 +26,7 @@ def verify(places: Places, cells: tuple[str, ...], form: str) -> None:
     """
     from fleet.analysis import verify
 
-    checked = verify(*cells, results=places.results)
+    checked = verify(*cells, results=locations.results)
     if form == "json":
         echo_json([asdict(cell) | {"ok": not cell.problems} for cell in checked])
     for cell in checked if form == "text" else ():

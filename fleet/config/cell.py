@@ -105,6 +105,7 @@ class CellFile:
 
 
 def load_cell(path: Path) -> CellFile:
+    """Read a cell's file, merged with those that it extends."""
     if path.suffix == ".py":
         raise Refused(f"{path} is a bench, not a cell. Give the .toml file that names it.")
     table: Table = {}

@@ -21,6 +21,7 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 def read_toml(path: Path, if_missing: str = "Correct the path.") -> Table:
+    """The file's table. Raises `Refused`, which for a missing file ends in `if_missing`."""
     try:
         with path.open("rb") as file:
             content = file.read(limits.SETTINGS_BYTES + 1)
@@ -56,7 +57,7 @@ def validate(
         return model.model_validate(table)
     except ValidationError as error:
         lines = []
-        for problem in _worth_telling(error.errors(), model):
+        for problem in _distinct_mistakes(error.errors(), model):
             key = (*under, *(part for part in problem["loc"] if part != "[key]"))
             subject = f" {dotted(key)}" if key else ""
             lines.append(f"{file_of(key)}:{subject} {_explain(problem, model)}".strip())
@@ -67,7 +68,9 @@ def dotted(key: Key) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)[1:]
 
 
-def _worth_telling(problems: list[ErrorDetails], model: type[BaseModel]) -> Iterator[ErrorDetails]:
+def _distinct_mistakes(
+    problems: list[ErrorDetails], model: type[BaseModel]
+) -> Iterator[ErrorDetails]:
     """A misspelt key also makes the right one missing; that is one mistake."""
     hints = {
         (problem["loc"][:-1], _explain(problem, model))
@@ -96,7 +99,7 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
             allowed = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
             return f"cannot be {given!r:.60}. {suggest(str(given), allowed)}"
         case "value_error":
-            return f"{problem['ctx']['error']}".rstrip(".") + ("" if _asks(problem) else ".")
+            return f"{problem['ctx']['error']}".rstrip(".") + ("" if _is_question(problem) else ".")
         case "model_type" | "dict_type":
             return f"should be a table, with its keys under [{dotted(problem['loc'])}]."
     wanted = re.sub(r"^(Input|String|List|Decimal input) ", "", problem["msg"])
@@ -105,22 +108,24 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
 
 def _advise_on_unknown(key: Key, model: type[BaseModel]) -> str:
     name, known = str(key[-1]), _model_at(model, key[:-1]).model_fields
-    return did_you_mean(name, known) or _home_of(name, model) or choices(known) or "Remove it."
+    return (
+        did_you_mean(name, known) or _right_heading(name, model) or choices(known) or "Remove it."
+    )
 
 
-def _asks(problem: ErrorDetails) -> bool:
+def _is_question(problem: ErrorDetails) -> bool:
     return problem["msg"].endswith("?")
 
 
 def _model_at(model: type[BaseModel], table: Key) -> type[BaseModel]:
-    """What the table at this place must follow."""
+    """The model that validates the table at this key."""
     for part in table:
         if field := model.model_fields.get(str(part)):
             model = next(_models_in(field.annotation), model)
     return model
 
 
-def _home_of(key: str, model: type[BaseModel]) -> str:
+def _right_heading(key: str, model: type[BaseModel]) -> str:
     """Advice on a key of fleet's own that is under the wrong heading. Empty for any other."""
     if not issubclass(model, Settings):
         return ""

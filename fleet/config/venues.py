@@ -44,6 +44,6 @@ def load_venues(path: Path) -> VenuesFile:
 
 
 def venues_path(given: str | os.PathLike[str] | None, recorded: str | None = None) -> Path:
-    """A cell continued by name goes back to the file that it last used, from any folder."""
+    """The venues file: as given, else $FLEET_VENUES, else the cell's last, else ./venues.toml."""
     last_used = recorded if recorded and Path(recorded).is_file() else None
     return Path(given or os.environ.get("FLEET_VENUES") or last_used or "venues.toml")

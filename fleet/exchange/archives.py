@@ -15,7 +15,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 import pyarrow as pa
 
 from fleet.errors import Refused
-from fleet.exchange.drafts import put_to_rest
+from fleet.exchange.drafts import clear_queue_state
 from fleet.store import digest
 from fleet.store.atomic import PARTIAL, sync_folder
 from fleet.store.cell import MANIFEST, StoredCell
@@ -28,7 +28,7 @@ _BROKEN = (BadZipFile, EOFError, RuntimeError, ValueError, OSError, zlib.error, 
 
 
 def pack(cell: StoredCell, path: Path) -> None:
-    """A runner may be writing: each file is read once, and its hash is of what was read."""
+    """Write the archive. A runner may be writing, so each file is read once and that is hashed."""
     sums = []
     with ZipFile(path, "x", ZIP_DEFLATED) as archive:
         for file, content in _contents(cell):
@@ -40,9 +40,9 @@ def pack(cell: StoredCell, path: Path) -> None:
 
 
 def _contents(cell: StoredCell) -> Iterator[tuple[Path, bytes]]:
-    """The files of a cell and its slices, less what is damaged or speaks only of this machine."""
+    """The files of a cell and its slices, less damaged ones and those local to this machine."""
     manifest = cell.manifest()
-    put_to_rest(manifest, complete=manifest.order.state == "complete")
+    clear_queue_state(manifest, complete=manifest.order.state == "complete")
     yield cell.folder / MANIFEST, manifest.model_dump_json(indent=1).encode()
     local = ("aside", cell.log_path.name, "progress.json", digest.FOLDER)
     apart = (MANIFEST, "shards", "slices", SUMS, *local)
@@ -73,7 +73,7 @@ def unpack(path: Path, cell: StoredCell) -> None:
 
 
 def _members(archive: ZipFile, room: int) -> dict[str, ZipInfo]:
-    """By their names inside the one folder. No member gives more bytes than it declares."""
+    """The files by their paths in the cell. Raises `ValueError` if one is unsafe or too large."""
     files = [member for member in archive.infolist() if not member.filename.endswith("/")]
     sizes = [member.file_size for member in files]
     for what, size, most in (
@@ -100,7 +100,7 @@ def _members(archive: ZipFile, room: int) -> dict[str, ZipInfo]:
 
 
 def _sums(archive: ZipFile, members: dict[str, ZipInfo]) -> dict[str, str]:
-    """Takes SHA256SUMS out of `members`, and sees that it lists exactly the rest."""
+    """Take SHA256SUMS out of `members` and parse it. It must list exactly the rest."""
     if SUMS not in members or MANIFEST not in members:
         raise ValueError(f"it lacks {SUMS} or {MANIFEST}, so `fleet export` did not write it")
     listed = members.pop(SUMS)
@@ -126,7 +126,7 @@ def _extract(archive: ZipFile, member: ZipInfo, path: Path) -> str:
 
 
 def _check(cell: StoredCell) -> None:
-    """Hashes show only that it arrived as sent. This shows that it is a cell, and disarms it."""
+    """Check that the unpacked files are a valid cell, and clear its queue state."""
     try:
         manifest = cell.manifest()
         if len(cell.cases()) != manifest.cases.count:
@@ -139,6 +139,6 @@ def _check(cell: StoredCell) -> None:
     for path, why in cell.scan().damaged.items():
         raise ValueError(f"shards/{path.name} does not belong, as {why}")
     with cell.editing() as manifest:
-        put_to_rest(manifest, complete=manifest.order.state == "complete")
+        clear_queue_state(manifest, complete=manifest.order.state == "complete")
     for inner in cell.slices():
         _check(inner)

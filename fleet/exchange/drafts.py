@@ -1,4 +1,4 @@
-"""A cell made in one go: out of sight until it is whole, and never over another."""
+"""Build a cell in a hidden folder, and publish it whole. No existing cell is replaced."""
 
 from __future__ import annotations
 
@@ -40,23 +40,24 @@ class NewCell:
 
 
 class Draft:
-    """A hidden folder among the results, which leaving the `with` block removes."""
+    """A cell being built. Leaving the `with` block removes it, unless it was published."""
 
     def __init__(self, results: Results) -> None:
         self._results = results
-        self._room = results.folder / f".{uuid4().hex}{PARTIAL}"
+        self._folder = results.folder / f".{uuid4().hex}{PARTIAL}"
         self._unwritten: dict[str, list[Conversation]] = defaultdict(list)
         self._stamp = uuid4().hex
-        self.cell = StoredCell(self._room / "cell")
+        self.cell = StoredCell(self._folder / "cell")
 
     def __enter__(self) -> Self:
-        (self._room / "shards").mkdir(parents=True)
+        (self._folder / "shards").mkdir(parents=True)
         return self
 
     def __exit__(self, *_: object) -> None:
-        shutil.rmtree(self._room, ignore_errors=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def keep(self, conversation: Conversation, venue: str) -> None:
+        """Add a conversation, to be written with others of its venue."""
         self._unwritten[venue].append(conversation)
         if len(self._unwritten[venue]) >= SHARD_SIZE:
             self._commit(venue)
@@ -67,38 +68,39 @@ class Draft:
             self._commit(venue)
         stamped = manifest.model_copy(update={"stamp": self._stamp})
         StoredCell.create(self.cell.folder, stamped, cases, files)
-        (self._room / "shards").replace(self.cell.folder / "shards")
+        (self._folder / "shards").replace(self.cell.folder / "shards")
 
     def publish(self, name: str, warnings: Iterable[str] = ()) -> NewCell:
+        """Move `cell` into the results folder under this name."""
         counted = counts(self.cell)
         with self.cell.editing() as manifest:
-            target = vacancy(self._results, name, rehearsal=manifest.rehearsal)
+            target = unused_cell(self._results, name, rehearsal=manifest.rehearsal)
             manifest.name = target.name
-            put_to_rest(manifest, complete=counted.complete)
-        owner = locks.acquire(target.lock_path("owner"))
-        if owner is None:
+            clear_queue_state(manifest, complete=counted.complete)
+        lock = locks.acquire(target.lock_path("owner"))
+        if lock is None:
             raise Refused(f"Another command is using {target.name}. Choose another --name.")
-        with owner:
-            vacancy(self._results, name, rehearsal=manifest.rehearsal)
+        with lock:
+            unused_cell(self._results, name, rehearsal=manifest.rehearsal)
             self.cell.folder.rename(target.folder)
             sync_folder(self._results.folder)
         return NewCell(target.name, manifest.id, manifest.rehearsal, counted, list(warnings))
 
     def _commit(self, venue: str) -> None:
         content = shard.encode(self._unwritten.pop(venue), venue=venue, stamp=self._stamp)
-        shards.commit(self._room / "shards", content)
+        shards.commit(self._folder / "shards", content)
 
 
-def vacancy(results: Results, name: str, *, rehearsal: bool) -> StoredCell:
-    """Where a new cell would go. Its name says whether it is a rehearsal, whatever was asked."""
+def unused_cell(results: Results, name: str, *, rehearsal: bool) -> StoredCell:
+    """Where a new cell would go; refused if taken. Only a rehearsal's name gets that suffix."""
     cell = results.cell(name.removesuffix(REHEARSAL) + (REHEARSAL if rehearsal else ""))
     if cell.folder.exists() or cell.folder.is_symlink():
         raise Refused(f"{cell.folder} already exists, and is left as it is. Choose another --name.")
     return cell
 
 
-def put_to_rest(manifest: Manifest, *, complete: bool) -> None:
-    """Leave it no command to run, no path of a machine, and no place in the queue."""
+def clear_queue_state(manifest: Manifest, *, complete: bool) -> None:
+    """Take the cell out of the queue, and drop its `notify` command and this machine's paths."""
     queued_at = manifest.order.queued_at
     manifest.order = QueueEntry(state="complete" if complete else "stopped", queued_at=queued_at)
     manifest.run = manifest.run.model_copy(update={"notify": None})

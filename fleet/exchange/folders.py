@@ -1,4 +1,4 @@
-"""Run folders in a bench's own format, through whatever that bench has registered."""
+"""Run folders in a bench's own format, read and written by the plugin that it registers."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ def format_of(bench: str) -> RunFolders | None:
     return registered[bench].load()() if bench in registered.names else None
 
 
-def bench_that_wrote(folder: Path) -> tuple[str, RunFolders] | None:
+def detect_format(folder: Path) -> tuple[str, RunFolders] | None:
+    """The bench whose run folder this is, with its reader and writer."""
     formats = ((point.name, point.load()()) for point in entry_points(group=GROUP))
     return next(((name, known) for name, known in formats if known.holds_run(folder)), None)
 
@@ -70,6 +71,7 @@ def _record(name: str, bench: type[Bench], reading: Reading) -> BenchRecord:
 
 
 def writer_for(cell: StoredCell) -> RunFolders:
+    """The writer of the cell's run folder. Refuses a cell that cannot be written as one."""
     manifest = cell.manifest()
     if not (known := format_of(manifest.bench.name)):
         raise Refused(

@@ -16,7 +16,7 @@ from fleet.analysis.sandbox import Sandbox
 from fleet.analysis.views import BRIEF, OpenCell
 from fleet.config.cell import load_cell
 from fleet.errors import Refused
-from fleet.exchange.drafts import Draft, NewCell, vacancy
+from fleet.exchange.drafts import Draft, NewCell, unused_cell
 from fleet.exchange.folders import format_of
 from fleet.exchange.stored import conversations, read_rows
 from fleet.plan.cell import Plan, plan_cell
@@ -36,11 +36,14 @@ from workers.records import Completion, Conversation, request_json
 UNRECORDED = "it asked the model something that was not recorded"
 CAUSES_NAMED = 3
 
-Again = Callable[[Bench, Case, Conversation], Awaitable[Conversation]]
+Replayer = Callable[[Bench, Case, Conversation], Awaitable[Conversation]]
+"""Makes a case's new conversation from its recorded one."""
 
 
 @dataclass(frozen=True)
 class Replayed(NewCell):
+    """The cell that a replay made."""
+
     source: str
     unrecorded: int
     """Conversations that were rejected for asking something with no recorded reply."""
@@ -65,15 +68,19 @@ def replay(
     rows, warnings = read_rows(recorded)
     was = rows.manifest
     name = name or f"{path.name.removesuffix('.toml').removesuffix(REHEARSAL)}.replay"
-    vacancy(place, name, rehearsal=was.rehearsal)
+    unused_cell(place, name, rehearsal=was.rehearsal)
     plan = _plan(path, results, was)
-    again = _from_calls(was, plan.manifest) if was.bench.entry else _from_records(was, plan)
+    replayer = (
+        _replayer_from_calls(was, plan.manifest)
+        if was.bench.entry
+        else _replayer_from_records(was, plan)
+    )
     if unused := list(changes(was.model.model_dump(), plan.manifest.model.model_dump(), "model.")):
         warnings.append(f"It keeps the [model] that {was.name} recorded ({'; '.join(unused)}).")
     with Draft(place) as draft:
-        causes = asyncio.run(_play_all(plan, rows, again, draft))
+        causes = asyncio.run(_play_all(plan, rows, replayer, draft))
         draft.create(_manifest(was, plan.manifest), plan.cases, plan.files)
-        _hand_on_notes(recorded, draft.cell)
+        _inherit_caveats(recorded, draft.cell)
         made = draft.publish(name, warnings)
     for cause, count in causes.most_common(CAUSES_NAMED):
         made.warnings.append(f"{counted(count, 'conversation')} rejected: {cause}")
@@ -98,21 +105,21 @@ def _plan(path: Path, results: PathLike | None, was: Manifest) -> Plan:
 
 
 def _manifest(was: Manifest, now: Manifest) -> Manifest:
-    """The bench as it is now, and the model and venues that gave the replies. The id follows."""
+    """The bench as it is now, and the model and venues that gave the replies. The id is new."""
     kept = {"rehearsal": was.rehearsal, "model": was.model, "venues": was.venues}
     fresh = {"origin": "replayed", "id": "", "generations": {}, "firings": []}
     return Manifest.model_validate(dict(now) | kept | fresh)
 
 
-def _hand_on_notes(source: StoredCell, cell: StoredCell) -> None:
+def _inherit_caveats(source: StoredCell, cell: StoredCell) -> None:
     with Sandbox() as sandbox:
         inherited = caveats.inherited_caveats(OpenCell(sandbox, source, BRIEF))
     if inherited:
         write_atomically(cell.folder / caveats.INHERITED_FILE, "\n".join(inherited).encode())
 
 
-async def _play_all(plan: Plan, rows: Rows, again: Again, draft: Draft) -> Counter[str]:
-    """Counts the conversations that were unrecorded or raised, by cause."""
+async def _play_all(plan: Plan, rows: Rows, replayer: Replayer, draft: Draft) -> Counter[str]:
+    """Replay into the draft, and count by cause those that were unrecorded or raised."""
     causes = Counter[str]()
     positions = {case_id: n for n, case_id in enumerate(plan.cases["id"].to_pylist())}
     with tempfile.TemporaryDirectory() as scratch:
@@ -122,7 +129,7 @@ async def _play_all(plan: Plan, rows: Rows, again: Again, draft: Draft) -> Count
             if not planned or old.status == "failed":
                 continue
             [row] = plan.cases.slice(positions[old.case.id], 1).to_pylist()
-            new = await again(bench, as_case(row), old)
+            new = await replayer(bench, as_case(row), old)
             # One that was rejected for want of a reply still lacks it, for the same reason.
             if new.cause == UNRECORDED and old.status == "rejected" and not old.raised:
                 new = replace(new, cause=old.cause)
@@ -142,10 +149,10 @@ def _load(code: BenchCode, scratch: str) -> Bench:
         ) from error
 
 
-def _from_calls(was: Manifest, now: Manifest) -> Again:
+def _replayer_from_calls(was: Manifest, now: Manifest) -> Replayer:
     _require_same(was, list(changes(was.model.model_dump(), now.model.model_dump(), "model.")))
 
-    async def again(bench: Bench, case: Case, old: Conversation) -> Conversation:
+    async def replayer(bench: Bench, case: Case, old: Conversation) -> Conversation:
         # A request made twice may have had two replies, so each is given once, in order.
         replies: dict[str, deque[Completion]] = defaultdict(deque)
         for call in old.calls:
@@ -158,10 +165,10 @@ def _from_calls(was: Manifest, now: Manifest) -> Again:
 
         return await play(bench, case, old.trial, complete, now.run.max_calls, now.run.max_idle)
 
-    return again
+    return replayer
 
 
-def _from_records(was: Manifest, plan: Plan) -> Again:
+def _replayer_from_records(was: Manifest, plan: Plan) -> Replayer:
     """An imported run has no calls. Only its scorer can run again, so nothing else may differ."""
     now, known = plan.manifest, format_of(was.bench.name)
     if not known or now.bench.name != was.bench.name:
@@ -184,7 +191,7 @@ def _from_records(was: Manifest, plan: Plan) -> Again:
             differences.append(f"{file} has changed")
     _require_same(was, differences)
 
-    async def again(bench: Bench, case: Case, old: Conversation) -> Conversation:
+    async def replayer(bench: Bench, case: Case, old: Conversation) -> Conversation:
         if old.status != "scored":
             return replace(old, case=case)
         try:
@@ -193,7 +200,7 @@ def _from_records(was: Manifest, plan: Plan) -> Again:
             cause = f"{known.scorer}: {blame(error)}"
             return Conversation(case, old.trial, "rejected", cause, raised=True)
 
-    return again
+    return replayer
 
 
 def _require_same(was: Manifest, differences: list[str]) -> None:

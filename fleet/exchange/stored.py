@@ -19,7 +19,7 @@ PLAIN = ("trial", "status", "cause", "raised", "record", "seconds")
 
 
 def read_rows(cell: StoredCell) -> tuple[Rows, list[str]]:
-    """With a warning for each shard that is damaged."""
+    """The rows that count, and a warning for each damaged shard."""
     with Sandbox() as sandbox:
         rows = Rows.read(cell, sandbox)
     damaged = rows.scan.damaged.items()
@@ -27,7 +27,7 @@ def read_rows(cell: StoredCell) -> tuple[Rows, list[str]]:
 
 
 def conversations(rows: Rows) -> Iterator[tuple[str, Conversation]]:
-    """Each with its venue. Its case has only an id, and its turns and facts are not read."""
+    """Each conversation with its venue. Its case has only an id, and it has no turns or facts."""
     counted = defaultdict(set)
     for row in rows.counted.to_pylist():
         counted[row["shard"]].add(tuple(row[name] for name in KEY))

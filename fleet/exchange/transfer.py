@@ -18,6 +18,8 @@ from fleet.store.results import CellLike, PathLike, Results, find_cells
 
 @dataclass(frozen=True)
 class Exported:
+    """An archive or a run folder that `export` wrote."""
+
     name: str
     path: Path
     warnings: list[str]
@@ -26,10 +28,10 @@ class Exported:
 def sources_in(path: PathLike) -> list[Path]:
     """The archives and run folders directly inside a folder that is not itself a run."""
     path = Path(path)
-    if not path.is_dir() or folders.bench_that_wrote(path):
+    if not path.is_dir() or folders.detect_format(path):
         return [path]
     inside = sorted(path.glob("[!.]*"))
-    found = [p for p in inside if p.suffix == archives.SUFFIX or folders.bench_that_wrote(p)]
+    found = [p for p in inside if p.suffix == archives.SUFFIX or folders.detect_format(p)]
     return found or [path]
 
 
@@ -44,7 +46,7 @@ def import_results(
             return draft.publish(name or draft.cell.manifest().name)
     if not source.exists():
         raise Refused(f"{source} does not exist. Give a run folder or an archive.")
-    if not (writer := folders.bench_that_wrote(source)):
+    if not (writer := folders.detect_format(source)):
         raise Refused(
             f"{source} is not a bench's run folder. Give one, or an archive from `fleet export`, "
             "or a folder of either."
@@ -76,8 +78,8 @@ def _export(cell: StoredCell, path: Path, run_folder: bool) -> Exported:
     rows, warnings = read_rows(cell)
     if not rows.counts.complete:
         warnings.append(f"It is partial: {rows.counts.scored:,} of {rows.counts.planned:,} scored.")
-    with tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as room:
-        draft = Path(room, path.name)
+    with tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as scratch:
+        draft = Path(scratch, path.name)
         if run_folder:
             folders.write_folder(cell, rows, draft)
         else:
@@ -88,7 +90,7 @@ def _export(cell: StoredCell, path: Path, run_folder: bool) -> Exported:
 
 
 def _require_no_link(cell: StoredCell) -> None:
-    """To follow one could publish any file, and to leave one out could lose results."""
+    """Following a symlink could publish any file, and skipping one could lose results."""
     for path in filter(Path.is_symlink, cell.folder.rglob("*")):
         raise Refused(
             f"{path} is a link, so it cannot be exported. Remove it, or put a copy there."

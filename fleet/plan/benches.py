@@ -18,11 +18,11 @@ WORKERS = Path(limits.__file__).resolve().parent
 
 
 class NoSuchBench(Exception):
-    """The message goes on from the word `bench`."""
+    """Its message completes a sentence that starts with "bench"."""
 
 
 def find_bench(name: str, beside: Path) -> type[Bench]:
-    """A registered name, or `file.py:Class` in a folder."""
+    """The bench with this registered name, or at `file.py:Class` relative to `beside`."""
     file, colon, attribute = name.rpartition(":")
     if not colon:
         registered = entry_points(group=GROUP)
@@ -50,8 +50,8 @@ def find_bench(name: str, beside: Path) -> type[Bench]:
     return benches[attribute]
 
 
-def home_of(name: str, beside: Path) -> Path:
-    """Where that bench's own code lies, found without running any of it."""
+def source_folder(name: str, beside: Path) -> Path:
+    """Where a bench's own code is, found without running any of it."""
     for entry in entry_points(group=GROUP, name=name):
         if (spec := find_spec(entry.module.partition(".")[0])) and spec.origin:
             return (

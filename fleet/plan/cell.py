@@ -1,4 +1,4 @@
-"""From a cell's file to what will be stored for it, or a refusal that says what to change."""
+"""Plan a cell from its file, or refuse it with what to change."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from fleet.config.cell import CellFile
 from fleet.errors import FleetError, Refused, suggest
-from fleet.plan.benches import NoSuchBench, find_bench, home_of
+from fleet.plan.benches import NoSuchBench, find_bench, source_folder
 from fleet.plan.params import path_params, resolved_params
 from fleet.plan.snapshot import take_snapshot
 from fleet.store.cases import describe, tabulate
@@ -48,11 +48,12 @@ class Plan:
 
 
 def plan_cell(cell: CellFile, *, rehearsal: bool = False) -> Plan:
+    """Load the bench, list its cases and copy its files. Any mistake raises `Refused`."""
     settings = cell.settings
     kind = _bench_of(cell)
-    with _blaming_the_bench(cell):
+    with _refusing_bench_errors(cell):
         paths = path_params(kind, cell)
-    with _blaming_the_bench(cell, Path(inspect.getfile(kind)).parent, *paths.values()):
+    with _refusing_bench_errors(cell, Path(inspect.getfile(kind)).parent, *paths.values()):
         plain = {key: value for key, value in settings.params.items() if key not in paths}
         given = plain | {key: str(path) for key, path in paths.items()}
         params, default_params = resolved_params(kind, given, cell)
@@ -88,9 +89,9 @@ def plan_again(cell: StoredCell, *, rehearsal: bool) -> Plan:
 
 def _bench_of(cell: CellFile) -> type[Bench]:
     name, beside = cell.settings.bench, cell.file_of(("bench",)).parent
-    with _blaming_the_bench(cell):
-        home = home_of(name, beside)
-    with _blaming_the_bench(cell, home):
+    with _refusing_bench_errors(cell):
+        home = source_folder(name, beside)
+    with _refusing_bench_errors(cell, home):
         try:
             return find_bench(name, beside)
         except NoSuchBench as error:
@@ -98,8 +99,8 @@ def _bench_of(cell: CellFile) -> type[Bench]:
 
 
 @contextmanager
-def _blaming_the_bench(cell: CellFile, *homes: Path) -> Iterator[None]:
-    """Whatever a bench raises before anything has run is a refusal, with its file and line."""
+def _refusing_bench_errors(cell: CellFile, *homes: Path) -> Iterator[None]:
+    """Turn what a bench raises into a refusal, with its file and line under `homes`."""
     subject = f"{cell.path}: bench {cell.settings.bench!r}"
     try:
         yield
@@ -108,8 +109,8 @@ def _blaming_the_bench(cell: CellFile, *homes: Path) -> Iterator[None]:
     except ValueError as error:
         raise Refused(f"{subject}: {str(error).rstrip('.')}.") from error
     except (Exception, SystemExit) as error:
-        slip = blame(error, *homes).rstrip(".")
-        raise Refused(f"{subject}: {slip}. Mend the bench, and try again.") from error
+        cause = blame(error, *homes).rstrip(".")
+        raise Refused(f"{subject}: {cause}. Mend the bench, and try again.") from error
 
 
 def _list_cases(bench: Bench, cell: CellFile) -> pa.Table:
@@ -128,7 +129,7 @@ def _list_cases(bench: Bench, cell: CellFile) -> pa.Table:
 
 
 def _shuffled(cases: pa.Table) -> pa.Table:
-    """Whole units, in an order that hangs on their names alone: any prefix is a fair sample."""
+    """Whole units, ordered by a hash of their names, so that any prefix is a fair sample."""
     units = cases["unit"].combine_chunks().dictionary_encode()
     keys = np.array([int(sha256(str(unit))[:15], 16) for unit in units.dictionary.to_pylist()])
     return cases.take(np.argsort(keys[units.indices.to_numpy()], kind="stable"))

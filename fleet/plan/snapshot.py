@@ -22,6 +22,8 @@ from workers.members import split_member
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A bench's files, with the manifest's record of them."""
+
     record: BenchRecord
     files: dict[str, bytes]
     path_hashes: dict[str, str]
@@ -31,7 +33,7 @@ class Snapshot:
 def take_snapshot(
     name: str, bench: Bench, params: Mapping[str, Any], paths: Mapping[str, Path]
 ) -> Snapshot:
-    """`params` are the cell's plain params, and `paths` those that name a file or a folder."""
+    """Copy a bench's files. `params` are its plain params, and `paths` those that name files."""
     source = Path(inspect.getfile(type(bench))).resolve()
     root, module = import_root(source)
     members = {key: split_member(path)[1] for key, path in paths.items()}
@@ -44,8 +46,8 @@ def take_snapshot(
             "Name only those that it needs in `instrument` and `agent`."
         )
 
-    places = _places(paths)
-    anchors = [(path, places[key]) for key, path in paths.items()]
+    destinations = _destinations(paths)
+    anchors = [(path, destinations[key]) for key, path in paths.items()]
     files: dict[str, bytes] = {}
     hashes: dict[Path, Hashes] = {}
     for path in sorted(everything):
@@ -63,24 +65,26 @@ def take_snapshot(
         commit=_commit(source.parent, instrument | agent),
         entry=f"{module}:{type(bench).__name__}",
         params=dict(params),
-        paths={key: place.as_posix() + members[key] for key, place in places.items()},
+        paths={key: place.as_posix() + members[key] for key, place in destinations.items()},
         instrument=listed(instrument),
         agent=listed(agent),
         support=listed(support),
     )
     decisive = record.instrument | record.agent
-    contents = {key: _contents(decisive, places[key].as_posix()) + members[key] for key in paths}
+    contents = {
+        key: _contents(decisive, destinations[key].as_posix()) + members[key] for key in paths
+    }
     return Snapshot(record, files, contents)
 
 
-def _places(paths: Mapping[str, Path]) -> dict[str, Path]:
+def _destinations(paths: Mapping[str, Path]) -> dict[str, Path]:
     """Where each param's path goes in the snapshot. One that lies inside another stays inside."""
-    places = {}
+    destinations = {}
     for key, path in paths.items():
         holders = [other for other in paths if path.parent.is_relative_to(paths[other])]
         top = min(holders, key=lambda other: len(paths[other].parts), default=key)
-        places[key] = Path("_params", top, paths[top].name, path.relative_to(paths[top]))
-    return places
+        destinations[key] = Path("_params", top, paths[top].name, path.relative_to(paths[top]))
+    return destinations
 
 
 def _groups(

@@ -12,7 +12,7 @@ __all__ = ["report"]
 
 
 def __getattr__(name: str) -> object:
-    """The page is imported on first use, so that a progress line never pays for DuckDB."""
+    """Import the page on first use, so that printing text loads neither Jinja nor DuckDB."""
     if name != "report":
         raise AttributeError(f"module 'fleet.report' has no attribute {name!r}")
     from fleet.report.html.page import report

@@ -21,7 +21,7 @@ BATCH = 10_000
 
 
 def tabulate(cases: Iterable[Case]) -> pa.Table:
-    """Raises `ValueError` for a case that cannot be stored, or an id that is repeated."""
+    """The cases as a table. Raises `ValueError` if one cannot be stored or an id is repeated."""
     seen: set[str] = set()
     batches = []
     remaining = iter(cases)
@@ -31,6 +31,7 @@ def tabulate(cases: Iterable[Case]) -> pa.Table:
 
 
 def describe(cases: pa.Table) -> CasesRecord:
+    """The manifest's record of these cases: their number, hash and dial types."""
     digest = hashlib.sha256()
     for batch in cases.select(["id", "sha256"]).sort_by("id").to_batches(BATCH):
         for pair in zip(*batch.to_pydict().values(), strict=True):

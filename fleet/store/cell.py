@@ -31,7 +31,10 @@ MANIFEST = "manifest.json"
 
 @dataclass(frozen=True)
 class StoredCell:
-    """A handle on the folder. It keeps nothing in memory, as a runner may be writing there."""
+    """A cell's folder: manifest, cases, bench, shards and ledger.
+
+    It caches nothing, as a runner may be writing there.
+    """
 
     folder: Path
 
@@ -63,9 +66,9 @@ class StoredCell:
         return (self.folder / MANIFEST).is_file()
 
     def lock_path(self, role: Literal["owner", "writer", "manifest"]) -> Path:
-        """The owner is the command that asked for the cell; the writer is the runner playing it.
+        """The lock of the client (`owner`), of the runner (`writer`) or of a manifest edit.
 
-        Locks stand beside the folder, so that they stay put when it is moved aside.
+        Locks are beside the folder, so that moving it aside does not move them.
         """
         return self.folder.parent / ".locks" / f"{self.name}.{role}"
 
@@ -129,6 +132,7 @@ class StoredCell:
         return shards.commit(self.folder / "shards", shard)
 
     def scan(self) -> shards.Scan:
+        """Check every shard against its hash. `analysis.Rows` says which of their rows count."""
         return shards.scan(self.shard_files(), self.manifest().stamp)
 
     def shard_files(self) -> list[Path]:
@@ -159,7 +163,7 @@ class StoredCell:
         return [StoredCell(path.parent) for path in found]
 
     def is_untouched(self) -> bool:
-        """No venue has answered or charged for it, and neither it nor a slice has a shard."""
+        """Whether no venue has answered or charged, and neither it nor a slice has a shard."""
         usage = ledger.total_usage(self.ledger())
         played = any(cell.has_shards() for cell in (self, *self.slices()))
         return not (played or usage.tokens.input or usage.charged_usd)

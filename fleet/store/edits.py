@@ -17,7 +17,10 @@ MOST_NAMED = 5
 
 
 def edits_since_played(reference: PathLike, results: PathLike | None) -> list[str]:
-    """Empty for a name or a folder. A file that has since been added is not noticed."""
+    """A line for each change to a cell's file, or a file that it names, since it was played.
+
+    Empty for a name or a folder. A file that has since been added is not noticed.
+    """
     with suppress(Refused, OSError):  # whoever opens the cell is told why
         if Path(reference).is_file():
             cell, stored = (

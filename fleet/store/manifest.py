@@ -64,7 +64,7 @@ class BenchRecord(BaseModel):
 
     @classmethod
     def of(cls, bench: Bench | type[Bench], **fields: Any) -> BenchRecord:
-        """With all that the bench declares about reading its results."""
+        """A record of these fields, and of what the bench declares about reading its results."""
         declared = {name: getattr(bench, name) for name in _DECLARED}
         with suppress(AttributeError, TypeError):  # validation then names it
             declared["levels"] = {dial: list(levels) for dial, levels in bench.levels.items()}
@@ -148,13 +148,13 @@ class CellSpec(BaseModel):
     run: RunSettings = RunSettings()
 
     def model_post_init(self, context: object) -> None:
-        self.id = self.id or sha256(to_json(self.essence(), sort_keys=True))[:12]
+        self.id = self.id or sha256(to_json(self.id_inputs(), sort_keys=True))[:12]
 
     @property
     def planned(self) -> int:
         return self.cases.count * self.trials
 
-    def essence(self) -> dict[str, Any]:
+    def id_inputs(self) -> dict[str, Any]:
         """All that can change an answer. Defaults are left out, so a new option changes no id."""
         return {
             "instrument": sorted(self.bench.instrument.values()),
@@ -167,12 +167,13 @@ class CellSpec(BaseModel):
         }
 
     def is_continued_by(self, new: CellSpec) -> bool:
+        """Whether `new` is the same cell, and so may resume this one."""
         was, now = (bench.instrument | bench.agent for bench in (self.bench, new.bench))
         return self.id == new.id and not _swapped(was, now)
 
     def differences(self, new: CellSpec) -> Iterator[str]:
-        """Each setting or file in which `new` is another cell than this one."""
-        was, now = self.essence(), new.essence()
+        """A line for each setting or file that makes `new` a different cell."""
+        was, now = self.id_inputs(), new.id_inputs()
         yield from changes({"bench": was["class"]}, {"bench": now["class"]})
         yield from changes({"trials": self.trials}, {"trials": new.trials})
         yield from changes(self.params, new.params, "params.")
@@ -232,5 +233,5 @@ def changed_files(was: Hashes, now: Hashes) -> list[str]:
 
 
 def _swapped(was: Hashes, now: Hashes) -> list[str]:
-    """Names whose contents differ. If two files trade contents, only this shows it, not the id."""
+    """Names whose contents differ. This catches two files that trade contents; the id cannot."""
     return sorted(name for name in was.keys() & now.keys() if was[name] != now[name])

@@ -18,6 +18,8 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Results:
+    """A results folder, with a subfolder for each cell."""
+
     folder: Path
 
     @classmethod

@@ -18,7 +18,7 @@ from fleet.store.atomic import PARTIAL, write_atomically
 from workers.node.shard import SCHEMA, STAMP_KEY, FactTypes, add_fact_types, fact_types_in, reader
 
 FILES_AT_ONCE = 64
-"""What Arrow holds for each file outweighs a few columns of its rows."""
+"""How many files' columns are joined at a time, as Arrow's overhead for each outweighs them."""
 CUT_SHORT = pa.field("cut_short_count", pa.int64())
 """A sum over `calls` that shards do not store. A scan works it out from the flags alone."""
 
@@ -66,13 +66,13 @@ def scan(files: Iterable[Path], stamp: str, columns: Sequence[str] = ()) -> Scan
     """
     found = Scan()
     kept = schema_of(columns)
-    places: dict[int, list[int]] = {}
+    indices: dict[int, list[int]] = {}
     for path in files:
         try:
             file = _open(path, stamp)
             fact_types = fact_types_in(file)
             if columns:
-                found.keep(_read(file, kept, places))
+                found.keep(_read(file, kept, indices))
         except ValueError as error:
             found.damaged[path] = str(error)
             continue
@@ -82,7 +82,7 @@ def scan(files: Iterable[Path], stamp: str, columns: Sequence[str] = ()) -> Scan
 
 
 def schema_of(columns: Sequence[str]) -> pa.Schema:
-    """Of what a scan gives for these columns."""
+    """The schema of what a scan gives for these columns."""
     return pa.schema(map(SCHEMA.append(CUT_SHORT).field, columns))
 
 
@@ -93,13 +93,13 @@ def set_aside(path: Path, folder: Path) -> Path:
 
 
 def listed(folder: Path) -> list[Path]:
-    """All that passes for a committed file, in order."""
+    """The folder's entries in order of name, less unfinished writes."""
     names = sorted(path.name for path in folder.glob("*"))
     return [folder / name for name in names if not name.endswith((PARTIAL, ".DS_Store"))]
 
 
 def checked_content(path: Path) -> bytes:
-    """Raises `ValueError` unless the file is what its name says."""
+    """The file's bytes. Raises `ValueError` unless their hash is its name."""
     if path.is_symlink() or not path.is_file():
         raise ValueError("it is not a plain file")
     content = path.read_bytes()
@@ -115,15 +115,15 @@ def _open(path: Path, stamp: str) -> ParquetReader:
     return file
 
 
-def _read(file: ParquetReader, schema: pa.Schema, places: dict[int, list[int]]) -> pa.Table:
-    """Finding columns by name is slow, so `places` remembers them for each width of file."""
-    if (width := file.metadata.num_columns) not in places:
+def _read(file: ParquetReader, schema: pa.Schema, indices: dict[int, list[int]]) -> pa.Table:
+    """Finding columns by name is slow, so `indices` remembers them for each width of file."""
+    if (width := file.metadata.num_columns) not in indices:
         paths = [
             CUT_SHORT.name if (path[0], path[-1]) == ("calls", "cut_short") else ".".join(path)
             for path in file.column_paths
         ]
-        places[width] = [paths.index(name) for name in schema.names if name in paths]
-    table = file.read_all(places[width], use_threads=False)
+        indices[width] = [paths.index(name) for name in schema.names if name in paths]
+    table = file.read_all(indices[width], use_threads=False)
     if (place := table.schema.get_field_index("calls")) >= 0:
         table = table.set_column(place, CUT_SHORT, _cut_short(table["calls"].combine_chunks()))
     if not table.schema.equals(schema):

@@ -1,4 +1,4 @@
-"""What people made of conversations. Each verdict is a file beside the shards, never edited."""
+"""People's verdicts on conversations. Each is a file beside the shards, never edited."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ FOLDER = "verdicts"
 
 
 class Verdict(BaseModel, frozen=True):
+    """One person's judgement of one conversation."""
+
     case_id: str
     trial: int
     transcript_sha256: str

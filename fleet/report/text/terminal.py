@@ -103,6 +103,6 @@ def _draw(rows: Iterable[Sequence[str]], widths: list[int], right: Sequence[int]
         columns[place] = [" " * (widths[place] - cell_len(text)) + text for text in columns[place]]
     drawn = table(*(Column(width=width + GAP) for width in widths), padding=0, show_header=False)
     drawn.add_row(*(Segments(map(Segment, column), new_lines=True) for column in columns))
-    console = Console(width=WIDTH + GAP, force_terminal=False)  # a dumb one would fix the width
+    console = Console(width=WIDTH + GAP, force_terminal=False)  # TERM=dumb would override the width
     text = "".join(part.text for part in console.render(drawn))
     return "\n".join(line.rstrip() for line in text.split("\n")[:-1])

@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from fleet.cli._shared import Places, format_option, pass_places, rehearse_option
+from fleet.cli._shared import Locations, format_option, pass_locations, rehearse_option
 
 size_option = click.option(
     "--size", type=click.IntRange(1), metavar="N", help="The cases in the slice. Default: 576."
 )
 
 
-def _caps(_: object, __: object, given: tuple[str, ...]) -> list[int]:
+def _parse_caps(_: object, __: object, given: tuple[str, ...]) -> list[int]:
     try:
         return [int(cap) for item in given for cap in item.replace(",", " ").split() or [""]]
     except ValueError:
@@ -25,8 +25,8 @@ def _caps(_: object, __: object, given: tuple[str, ...]) -> list[int]:
 @click.argument("cell", required=False)
 @rehearse_option
 @format_option(tabular=True)
-@pass_places
-def check(places: Places, /, **options: Any) -> None:
+@pass_locations
+def check(locations: Locations, /, **options: Any) -> None:
     """See that each venue works, from its own node.
 
     With no CELL, every venue in the file. With one, its venues also play a few of its
@@ -39,7 +39,7 @@ def check(places: Places, /, **options: Any) -> None:
     from fleet.probes.check import check
     from fleet.report.text.check import render_check
 
-    _play(check, render_check, places, **options)
+    _play(check, render_check, locations, **options)
 
 
 @click.command()
@@ -50,8 +50,8 @@ def check(places: Places, /, **options: Any) -> None:
 @click.option("--fresh", is_flag=True, help="Play the slice again, although it is stored.")
 @rehearse_option
 @format_option(tabular=True)
-@pass_places
-def parity(places: Places, /, **options: Any) -> None:
+@pass_locations
+def parity(locations: Locations, /, **options: Any) -> None:
     """See whether a cell's venues agree word for word.
 
     Each plays the same slice of the cell, and then a part of it again. Exits 1 if they differ.
@@ -63,7 +63,7 @@ def parity(places: Places, /, **options: Any) -> None:
     from fleet.probes.parity import parity
     from fleet.report.text.results import render_parity
 
-    _play(parity, render_parity, places, **options)
+    _play(parity, render_parity, locations, **options)
 
 
 @click.command()
@@ -72,14 +72,14 @@ def parity(places: Places, /, **options: Any) -> None:
     "--caps",
     metavar="N,...",
     multiple=True,
-    callback=_caps,
+    callback=_parse_caps,
     help="The caps to try, even above a venue's own. Default: its own, and a quarter of it.",
 )
 @size_option
 @rehearse_option
 @format_option(tabular=True)
-@pass_places
-def speed(places: Places, /, **options: Any) -> None:
+@pass_locations
+def speed(locations: Locations, /, **options: Any) -> None:
     """Time each venue on a slice of a cell, at several caps.
 
     \b
@@ -89,13 +89,13 @@ def speed(places: Places, /, **options: Any) -> None:
     from fleet.probes.speed import speed
     from fleet.report.text.results import render_speed
 
-    _play(speed, render_speed, places, **options)
+    _play(speed, render_speed, locations, **options)
 
 
 def _play(
     run: Callable[..., Any],
     render: Callable[[Any, str], str],
-    places: Places,
+    locations: Locations,
     form: str,
     **options: Any,
 ) -> None:
@@ -103,7 +103,7 @@ def _play(
 
     given = {name: value for name, value in options.items() if value is not None}
     with ProgressDisplay() as display:
-        found = run(**vars(places), observer=display, **given)
+        found = run(**vars(locations), observer=display, **given)
     click.echo(render(found, form))
     raise SystemExit(found.exit_code)
 
