@@ -47,7 +47,7 @@ def as_text(block: Block) -> str:
 def panels(grid: Grid) -> list[dict[int, int]]:
     """Split a grid between columns into parts that fit. Each is its columns' widths, by number."""
     widths = [
-        max(1, *(cell_len(line) for entry in column for line in wrap(entry, WIDTH)))
+        max(1, *(cell_len(line) for entry in set(column) for line in wrap(entry, WIDTH)))
         for column in zip(grid.header, *grid.rows, strict=True)
     ]
     keys = dict(enumerate(widths[: min(grid.keys, WIDTH // 8)]))
