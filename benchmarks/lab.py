@@ -106,7 +106,7 @@ class Lab(ExitStack):
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.cwd() == str(self._state) and "fleet.runner.server" in process.cmdline():
+                if process.cwd() == str(self._state) and "fleet.runner" in process.cmdline():
                     found.append(process)
         return found
 

@@ -65,8 +65,8 @@ class Simulation:
 
     def run(self) -> Simulation:
         scheduler = Scheduler()
-        places = [m.Place(name, name, len(slots)) for name, slots in self.slots.items()]
-        self._at(0, m.JobAdded("job", places, [range(self.cases)], range(0, self.cases, UNIT)))
+        venues = [m.Assignment("job", name, name, len(slots)) for name, slots in self.slots.items()]
+        self._at(0, m.JobAdded("job", venues, [range(self.cases)], range(0, self.cases, UNIT)))
         self._at(0, m.Tick(0))
         while True:
             self._now, _, event = heapq.heappop(self._events)
@@ -77,11 +77,12 @@ class Simulation:
                 self._at(self._now + 1, m.Tick(self._now + 1))
             for instruction in instructions:
                 match instruction:
-                    case m.Probe(seat):
-                        self._at(self._now + self._latency[seat.venue], m.SeatReady(seat))
-                    case m.Start():
+                    case m.CheckVenue(assignment):
+                        checked_at = self._now + self._latency[assignment.venue]
+                        self._at(checked_at, m.CheckPassed(assignment))
+                    case m.StartShard():
                         self._play(instruction)
-                    case m.Finish(outcome="done") if self._played == self.cases:
+                    case m.FinishJob(ending="done") if self._played == self.cases:
                         return self
                     case _:
                         raise Spoiled(f"{instruction} came after {self._played:,} conversations")
@@ -89,10 +90,10 @@ class Simulation:
     def in_use(self) -> float:
         return self._busy / self._now / sum(map(len, self.slots.values()))
 
-    def _play(self, start: m.Start) -> None:
+    def _play(self, start: m.StartShard) -> None:
         """As an actor does, it asks for more when no more than a cap's worth has yet to begin."""
-        slots, latency = self.slots[start.seat.venue], self._latency[start.seat.venue]
-        beginnings = self._beginnings[start.seat.venue]
+        slots, latency = self.slots[start.assignment.venue], self._latency[start.assignment.venue]
+        beginnings = self._beginnings[start.assignment.venue]
         arrived = ended = self._now + TRAVEL_SECONDS
         for item in start.items:
             began = max(slots[0], arrived)

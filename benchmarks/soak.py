@@ -80,18 +80,18 @@ def _soak_one_lab(kills: Sequence[Kill]) -> Counter[str]:
         for venue in VENUES:
             lab.serve(venue)
         unbroken = lab.submit(_cell(lab, "unbroken"))
-        ordeal = Ordeal(lab)
+        loop = KillLoop(lab)
         for kill in kills:
-            ordeal.inflict(kill)
+            loop.kill(kill)
             print(f"  killed {kill.victim} while {kill.moment}", file=sys.stderr)
-        ordeal.finish()
+        loop.finish()
 
-        found = Counter(kills=ordeal.kills, cells=len(ordeal.cells))
-        found["commits cut short"] = len(ordeal.cut_short)
+        found = Counter(kills=loop.kills, cells=len(loop.cells))
+        found["commits cut short"] = len(loop.cut_short)
         found["servers that passed their cap"] = sum(s.books().peak > s.cap for s in lab.servers)
         lab.fleet("verify")
         expected = dict(_transcripts(lab, "unbroken"))
-        for table in lab.fleet("table", *ordeal.cells):
+        for table in lab.fleet("table", *loop.cells):
             rows = _transcripts(lab, table["name"])
             played = dict(rows)
             found["conversations"] += len(expected)
@@ -112,7 +112,7 @@ def _transcripts(lab: Lab, cell: str) -> list[tuple[str, str]]:
     return [(row["case_id"], row["transcript_sha256"]) for row in lab.fleet("sql", query)]
 
 
-class Ordeal:
+class KillLoop:
     """Keeps one command playing in a lab, whatever is killed. It must never end in an error."""
 
     def __init__(self, lab: Lab) -> None:
@@ -123,9 +123,9 @@ class Ordeal:
         self._lab = lab
         self._command = self._submit_another()
 
-    def inflict(self, kill: Kill) -> None:
+    def kill(self, kill: Kill) -> None:
         """A victim that ends before its moment does not count, and the kill is tried again."""
-        while not self._strike(kill):
+        while not self._try_kill(kill):
             if not self._command.running:
                 self._command.result()
                 self._command = self._submit_another()
@@ -149,7 +149,7 @@ class Ordeal:
         self.cells.append(f"broken-{len(self.cells)}")
         return self._lab.start("submit", _cell(self._lab, self.cells[-1]))
 
-    def _strike(self, kill: Kill) -> bool:
+    def _try_kill(self, kill: Kill) -> bool:
         if kill.moment == "starting":
             self._wait_for(lambda: bool(self._victims(kill)))
         else:

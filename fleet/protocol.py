@@ -1,29 +1,153 @@
-"""What a command and the runner say to each other, over a socket that only their user can open."""
+"""The runner's API: where a runner is found, the requests that it takes and the events it sends.
+
+It is JSON over HTTP, on a Unix socket that only its user can open.
+
+    GET    /events             a `Hello`, then an event on each line. Hanging up stops the
+                               caller's jobs, so a command that is killed leaves none running
+    POST   /clients/ID/jobs    a `Submission`, from the client whose `Hello` gave it this id
+    DELETE /clients/ID         hang up; the answer says whether the runner will now exit
+    GET    /jobs               the `Progress` of every job, by key
+    POST   /stop               a `Stop`, for any client's job
+
+A command submits only to a runner of its own source. `status` and `cancel` use the last two routes
+of whichever runner holds the cell, so those two may only ever gain keys.
+"""
 
 from __future__ import annotations
 
-import asyncio
-import pickle
-import socket
-import struct
+import json
 import sys
-from collections.abc import Generator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from fleet.errors import Exit
 from fleet.home import runtime_folder, short_hash, state_folder
-from workers import __version__
-from workers.settings import Venue
+from fleet.scheduler.messages import Ending, VenueState
+from fleet.store.manifest import Firing, State
+from workers.node.version import source_version
+from workers.settings import Identity, ModelSettings, Venue
 from workers.usage import Usage
 
-_LENGTH = struct.Struct("!Q")
+
+def installed_source() -> str:
+    """A hash of fleet's files as they are on disk now."""
+    return short_hash(source_version(Path(__file__).parent), source_version())
 
 
-VenueState = Literal["checking", "up", "down", "out"]
+SOURCE = installed_source()
+"""The same when this process loaded them. An upgrade changes the files, but not a process."""
+
+
+@dataclass(frozen=True)
+class RunnerAddress:
+    """Where the runner for this user, installation, source and cluster is found."""
+
+    cluster: str | None
+
+    @property
+    def socket(self) -> Path:
+        return runtime_folder() / f"{self._name}.sock"
+
+    @property
+    def lock(self) -> Path:
+        """Held for as long as the runner lives. It contains the runner's pid."""
+        return state_folder("runners") / f"{self._name}.lock"
+
+    @property
+    def log(self) -> Path:
+        return self.lock.with_suffix(".log")
+
+    @property
+    def _name(self) -> str:
+        return short_hash(state_folder(), sys.prefix, SOURCE, self.cluster)
+
+
+class Payload(BaseModel):
+    """A JSON object of the API."""
+
+    # A request may hold keys, which no error may repeat.
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    def encode(self) -> bytes:
+        """One line. Unlike pydantic's encoder, this carries paths that are not UTF-8."""
+        return json.dumps(self.model_dump(), default=str).encode() + b"\n"
+
+
+class Holder(Payload):
+    """What a runner writes into the `writer` lock of a cell that it holds."""
+
+    socket: str
+    """The name of the runner's socket, in the runtime folder."""
+    key: str
+
+
+class Job(Payload):
+    """A stored cell or slice to play. All else is in its folder, so any runner can take it up."""
+
+    type: Literal["job"] = "job"
+    folder: Path
+    venues: dict[str, Venue]
+    secrets: dict[str, str] = Field(default_factory=dict, repr=False)
+    """Keys from the submitting shell, by variable name. They never reach the disk."""
+    parent: Path | None = None
+    """For a slice, the cell that it is drawn from and whose budget pays for it."""
+    rank: float = 0.0
+    """Its place in the queue; lower goes first."""
+    limit: int | None = None
+    reuse: bool = False
+    cap: int | None = None
+    """Replaces the venues' caps. Only `fleet speed` sets it."""
+    patience: float | None = None
+    """Replaces the cell's own."""
+    needs_venue_now: bool = False
+    """Give up at once, not after `patience`, if no venue passes its first check."""
+    require_parity: bool = False
+    """Each venue must first match the first one on the cell's parity slice."""
+
+    def cap_of(self, venue: str) -> int:
+        return self.cap or self.venues[venue].concurrency
+
+    @property
+    def key(self) -> str:
+        return str(self.folder)
+
+
+class IdentityProbe(Payload):
+    """Check one venue from its node, with no bench, and learn its identity."""
+
+    type: Literal["identity"] = "identity"
+    name: str
+    venue: Venue
+    model: ModelSettings
+    secrets: dict[str, str] = Field(default_factory=dict, repr=False)
+    folder: Path | None = None
+    parent: Path | None = None
+    """The slice whose ledger records the probe, and the cell whose budget pays for it."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.name} {self.folder}"
+
+
+Task = Job | IdentityProbe
+"""What a runner can be given. Each ends with one `Ended` event."""
+
+
+class Submission(Payload):
+    tasks: list[Annotated[Task, Field(discriminator="type")]]
+    metrics: tuple[str, int] = ("", 0)
+    """The host and port at which to serve metrics. Port 0 is nowhere."""
+
+
+class Stop(Payload):
+    """Commit what a job has finished, and end it."""
+
+    key: str
+    ending: Ending
 
 
 class VenueProgress(BaseModel):
@@ -41,12 +165,14 @@ class VenueProgress(BaseModel):
     usage: Usage = Usage()
     errors: dict[str, int] = Field(default_factory=dict)
     latency: list[int] = Field(default_factory=list)
-    """Answered requests in each of `workers.client.meter.LATENCY_BUCKETS`."""
+    """Answered requests in each of the meter's `LATENCY_BUCKETS`."""
     latency_seconds: float = 0.0
     reuse: str = "off"
 
 
 class Progress(BaseModel):
+    """How far a job has got."""
+
     name: str
     rehearsal: bool
     runner_pid: int
@@ -63,135 +189,100 @@ class Progress(BaseModel):
     venues: dict[str, VenueProgress]
 
 
-@dataclass(frozen=True)
-class Job:
-    """A stored cell or slice to play. With its folder it is complete, so any runner can take it."""
+class Hello(Payload):
+    """The first event. With a `refusal`, the runner cannot reach its cluster and is exiting."""
 
-    folder: Path
-    venues: Mapping[str, Venue]
-    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Keys from the submitting shell. They never reach the disk."""
-    rank: float = 0.0
-    """Its place in the queue; lower goes first."""
-    limit: int | None = None
-    reuse: bool = False
-    needs_venue_now: bool = False
-    """Give up at once, not after `patience`, if no venue passes its first check."""
-    account: Path | None = None
-    """For a slice, the cell whose budget pays for it."""
-    cap: int | None = None
-    """Replaces the venues' caps. Only `fleet speed` sets it."""
-    metrics: tuple[str, int] = ("", 0)
-    """Where its command wants metrics served. Port 0 is nowhere."""
-
-    @property
-    def key(self) -> str:
-        return str(self.folder)
+    type: Literal["hello"] = "hello"
+    pid: int
+    client: int = 0
+    refusal: str | None = None
 
 
-@dataclass(frozen=True)
-class Withdraw:
-    """Commit what is finished, and end the job."""
+class Progressed(Payload):
+    """Sent for each job every second."""
 
+    type: Literal["progress"] = "progress"
     key: str
-    why: Ending = "interrupted"
+    progress: Progress
 
 
-@dataclass(frozen=True)
-class Notice:
+NoticeKind = Literal["info", "warning", "venue_lost", "venue_back", "rule_fired"]
+
+
+class Notice(Payload):
     """Something that the user should hear now."""
 
+    type: Literal["notice"] = "notice"
     key: str
     text: str
-    kind: Literal["info", "warning", "venue_lost"] = "info"
+    kind: NoticeKind = "info"
     venue: str | None = None
+    firing: Firing | None = None
+
+    @property
+    def is_warning(self) -> bool:
+        return self.kind not in ("info", "venue_back")
 
 
-Ending = Literal[
-    "done",  # nothing is pending, up to the limit
-    "unreachable",  # no venue let it in
-    "changed",  # as that, and a venue was refused for its identity
-    "stranded",  # every venue was lost
-    "budget",
-    "bench",  # the bench raises on everything, or a fact changes type
-    "stopped",  # by a watch rule
-    "cancelled",
-    "interrupted",
-    "broken",  # the disk is full, or the stored cell cannot be read
-]
+class Ended(Payload):
+    """The runner has let go of a task, and all that it finished is committed."""
 
-
-@dataclass(frozen=True)
-class Ended:
-    """The runner has let go of a job, and all that it finished is committed."""
-
+    type: Literal["ended"] = "ended"
     key: str
     ending: Ending
     why: str = ""
-    troubles: Mapping[str, str] = field(default_factory=dict)
-    """Each venue that was not playing at the end, with the cause."""
-
-
-@dataclass(frozen=True)
-class Hello:
-    """The runner's first word: it is ready, or `trouble` says why it cannot reach its cluster."""
-
-    pid: int
-    trouble: str | None = None
-
-
-Message = Job | Withdraw | Notice | Ended | Hello
-
-T = TypeVar("T")
-Script = Generator[Job, Ended, T]
-"""Yields jobs one at a time, and is told how each ended."""
-
-
-@dataclass(frozen=True)
-class RunnerPlace:
-    """Where the runner of one user, installation and cluster is found."""
-
-    cluster: str | None
+    causes: dict[str, str] = Field(default_factory=dict)
+    """Each venue that was down or out at the end, with the cause."""
+    may_return: bool = False
+    """One of those was only down."""
+    identities: dict[str, Identity] = Field(default_factory=dict)
+    """Each venue that passed its check."""
 
     @property
-    def _name(self) -> str:
-        return short_hash(state_folder(), sys.prefix, __version__, self.cluster)
-
-    @property
-    def socket(self) -> Path:
-        return runtime_folder() / f"{self._name}.sock"
-
-    @property
-    def lock(self) -> Path:
-        return state_folder("runners") / f"{self._name}.lock"
-
-    @property
-    def log(self) -> Path:
-        return self.lock.with_suffix(".log")
+    def problem(self) -> str | None:
+        """Why a task on one venue did not reach its end, if it did not."""
+        if self.ending == "done":
+            return None
+        return (self.why or next(iter(self.causes.values()), f"it was {self.ending}")).rstrip(".")
 
 
-def encode(message: Message) -> bytes:
-    body = pickle.dumps(message)
-    return _LENGTH.pack(len(body)) + body
+JobEvent = Progressed | Notice | Ended
+_EVENT: TypeAdapter[Hello | JobEvent] = TypeAdapter(
+    Annotated[Hello | JobEvent, Field(discriminator="type")], config=ConfigDict(defer_build=True)
+)
 
 
-def receive(connection: socket.socket) -> Message:
-    """Raises `EOFError` when the other side has gone."""
-
-    def read(size: int) -> bytes:
-        content = b""
-        while len(content) < size:
-            if not (more := connection.recv(size - len(content))):
-                raise EOFError
-            content += more
-        return content
-
-    message: Message = pickle.loads(read(*_LENGTH.unpack(read(_LENGTH.size))))
-    return message
+def decode_event(line: bytes) -> Hello | JobEvent:
+    return _EVENT.validate_python(json.loads(line))
 
 
-async def receive_from(stream: asyncio.StreamReader) -> Message:
-    """Raises `EOFError` when the other side has gone."""
-    size = _LENGTH.unpack(await stream.readexactly(_LENGTH.size))
-    message: Message = pickle.loads(await stream.readexactly(*size))
-    return message
+MetricState = Literal["waiting", "playing", "done", "stopped", "halted"]
+
+
+class Consequence(NamedTuple):
+    """What an ending means for the cell's place in the queue, its command and its metrics."""
+
+    state: State
+    exit_code: Exit
+    metric: MetricState
+
+
+CONSEQUENCES: dict[Ending, Consequence] = {
+    "done": Consequence("complete", Exit.DONE, "done"),
+    "unreachable": Consequence("open", Exit.WORK_LEFT, "halted"),
+    "changed": Consequence("open", Exit.REFUSED, "halted"),
+    "stranded": Consequence("open", Exit.WORK_LEFT, "halted"),
+    "budget": Consequence("open", Exit.WORK_LEFT, "halted"),
+    "bench": Consequence("stopped", Exit.AGAINST, "halted"),
+    "stopped": Consequence("stopped", Exit.AGAINST, "stopped"),
+    "cancelled": Consequence("cancelled", Exit.WORK_LEFT, "stopped"),
+    "interrupted": Consequence("open", Exit.INTERRUPTED, "stopped"),
+    "broken": Consequence("open", Exit.WORK_LEFT, "halted"),
+}
+
+
+def consequence(ending: Ending, *, needed_venue_now: bool) -> Consequence:
+    """A first submit that finds no venue is refused, as bad settings would be."""
+    if ending == "unreachable" and needed_venue_now:
+        return Consequence("open", Exit.REFUSED, "stopped")
+    return CONSEQUENCES[ending]

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fleet.client.connection import Session
+from fleet.client.runner_client import RunnerClient
 from tests.support.lab import Lab
 
 settings.register_profile(
@@ -25,10 +25,10 @@ def _private_state(tmp_path_factory):
 @pytest.fixture(scope="session")
 def _runner(_private_state):
     """One real runner with its embedded Ray, held up so that each test need not start one."""
-    session = Session(None)
-    session.open()
+    client = RunnerClient(None)
+    client.connect()
     yield
-    session.close()
+    client.close()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from fleet.analysis.adhoc import sql
 from fleet.analysis.agreement import (
     PARITY_REPEAT_SLICE,
     PARITY_SLICE,
+    Agreement,
     ParityPlay,
     known_parity_differences,
     venue_record,
@@ -32,26 +33,14 @@ from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.analysis.tables import CellTable, side_by_side, table
 from fleet.analysis.timings import SPEED_SLICE_PREFIX, Speed, Timing, slice_timing, stored_speed
 from fleet.analysis.views import OpenCell, digest_for_tables
-from fleet.analysis.watch import WatchCounts, measure_problems, watch_counts
-
-FIRST = PARITY_SLICE  # TEMPORARY
-SECOND = PARITY_REPEAT_SLICE  # TEMPORARY
-PREFIX = SPEED_SLICE_PREFIX  # TEMPORARY
-Play = ParityPlay  # TEMPORARY
-Scope = ParityScope  # TEMPORARY
-record_of = venue_record  # TEMPORARY
-second_is_current = parity_repeat_is_current  # TEMPORARY
-played_since = parity_slices_date  # TEMPORARY
-known_differences = known_parity_differences  # TEMPORARY
-NO_MODEL = REHEARSAL_CAVEAT  # TEMPORARY
-timing_of = slice_timing  # TEMPORARY
-query = named_query  # TEMPORARY
+from fleet.analysis.watch import fire_rules, measure_problems, unfired_rules, watched_cell
 
 __all__ = [
     "PARITY_REPEAT_SLICE",
     "PARITY_SLICE",
     "REHEARSAL_CAVEAT",
     "SPEED_SLICE_PREFIX",
+    "Agreement",
     "CellTable",
     "Comparison",
     "Counts",
@@ -65,12 +54,12 @@ __all__ = [
     "Speed",
     "Timing",
     "Transcript",
-    "WatchCounts",
     "compare",
     "compare_slices",
     "counts",
     "digest_for_tables",
     "find",
+    "fire_rules",
     "known_parity_differences",
     "measure_problems",
     "named_query",
@@ -84,8 +73,9 @@ __all__ = [
     "stored_parity",
     "stored_speed",
     "table",
+    "unfired_rules",
     "venue_record",
     "verdict",
     "verify",
-    "watch_counts",
+    "watched_cell",
 ]

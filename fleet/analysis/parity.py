@@ -15,9 +15,9 @@ from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.errors import Exit
 from fleet.store.cell import StoredCell
 from fleet.text import counted
-from workers.client.kinds import SAMPLING
+from workers.providers.base import Provider, provider_class
 from workers.records import to_json
-from workers.settings import Identity
+from workers.settings import KINDS, SAMPLING, Identity
 
 MOST_EXAMPLES = 3
 MOST_CAUSES = 2
@@ -126,7 +126,7 @@ class ParityScope:
     """The first is the reference, unless `against` is."""
     cases: Sequence[str]
     against: StoredCell | None = None
-    troubles: Mapping[str, str] = field(default_factory=dict)
+    problems: Mapping[str, str] = field(default_factory=dict)
     """Why each venue that did not finish stopped."""
     unconfirmed: Sequence[str] = ()
     """Venues whose stored slice may be out of date, and so counts for nothing."""
@@ -202,7 +202,7 @@ def _venue_parity(
             causes += _causes_within(play)
             examples = examples or list(_examples(play, second, again))
     unfinished = len(scope.cases) - play.count("status <> 'failed'")
-    trouble = scope.troubles.get(play.name)
+    trouble = scope.problems.get(play.name)
     return VenueParity(found, again, unfinished, trouble, list(dict.fromkeys(causes)), examples)
 
 
@@ -262,8 +262,8 @@ def _causes_within(play: ParityPlay) -> Iterator[str]:
     model, record = play.cell.manifest.model, play.record
     if model.seed is None and model.temperature != 0:
         yield "Seed: the cell has none, and its temperature is not 0. Set seed in [model]."
-    elif record and record.identity.get("kind") == "anthropic":
-        yield "Seed: Anthropic takes none, so its replies need not repeat."
+    elif advice := _provider(play).seed_advice:
+        yield f"Seed: {advice}"
     yield from _prompt_cache(play)
     if record and (record.concurrency or 1) > 1:
         yield (
@@ -294,8 +294,13 @@ def _identity_causes(
             yield f"{label}: {both(ours.get(key, {}), theirs.get(key, {}))}."
 
 
+def _provider(play: ParityPlay) -> type[Provider]:
+    """An imported run may name no kind of server, and a newer fleet's may name an unknown one."""
+    kind = play.record.identity.get("kind") if play.record else None
+    return provider_class(str(kind)) if kind in KINDS else Provider
+
+
 def _prompt_cache(play: ParityPlay) -> Iterator[str]:
     if cached := play.count("cached > 0"):
-        llama = play.record and play.record.identity.get("kind") == "llamacpp"
-        advice = "Set prompt_cache = false for it." if llama else "Turn it off on the server."
+        advice = _provider(play).cache_advice
         yield f"Prompt cache: {play.name} read from one in {counted(cached, 'case')}. {advice}"

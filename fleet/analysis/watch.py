@@ -1,4 +1,4 @@
-"""The counts that a watch rule is checked against."""
+"""A cell's `[[run.watch]]` rules, checked against what it has scored so far."""
 
 from __future__ import annotations
 
@@ -8,7 +8,11 @@ from fleet.analysis.comparisons import PAIRED, pair
 from fleet.analysis.conditions import Question, evaluate
 from fleet.analysis.sandbox import Sandbox
 from fleet.analysis.views import OpenCell
+from fleet.config.cell import WatchRule
+from fleet.errors import FleetError
 from fleet.store.cell import StoredCell
+from fleet.store.manifest import CellSpec, Firing, Manifest
+from fleet.store.results import REHEARSAL, Results
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,33 @@ class WatchCounts:
     problem: str | None
     """Why the measure could not be computed, as when a fact has not appeared yet. The counts
     are then zero, and must not be taken for a rule that held."""
+
+
+def unfired_rules(manifest: Manifest) -> list[WatchRule]:
+    """A rule fires once in a cell's life, so a resume goes on past it."""
+    fired = {(firing.measure, firing.above, firing.action) for firing in manifest.firings}
+    rules = dict.fromkeys(manifest.run.watch)
+    return [rule for rule in rules if (rule.measure, rule.above, rule.action) not in fired]
+
+
+def fire_rules(cell: StoredCell) -> tuple[list[Firing], list[str]]:
+    """Record and return the rules that fire now, with a warning for each that cannot be checked."""
+    firings: list[Firing] = []
+    manifest, warnings = cell.manifest(), []
+    for rule in unfired_rules(manifest):
+        try:
+            firings += filter(None, [_firing(cell, manifest, rule)])
+        except (FleetError, OSError) as error:
+            warnings.append(f"the watch rule on {rule.measure} could not be checked: {error}")
+    if firings:
+        with cell.editing() as edited:
+            edited.firings += firings
+    return firings, warnings
+
+
+def watched_cell(spec: CellSpec, name: str) -> str:
+    """The cell that a rule's `above` means. A rehearsal is held against the other's rehearsal."""
+    return name.removesuffix(REHEARSAL) + REHEARSAL if spec.rehearsal else name
 
 
 def watch_counts(cell: StoredCell, measure: str, other: StoredCell | None = None) -> WatchCounts:
@@ -55,3 +86,17 @@ def measure_problems(cell: StoredCell) -> dict[str, str]:
         problems = evaluate(opened, Question()).problems
     names = enumerate(opened.manifest.bench.measures)
     return {name: problems[f"when_{n}"] for n, name in names if f"when_{n}" in problems}
+
+
+def _firing(cell: StoredCell, spec: CellSpec, rule: WatchRule) -> Firing | None:
+    other = None
+    if isinstance(rule.above, str):
+        other = Results(cell.folder.parent).find(watched_cell(spec, rule.above))
+    seen = watch_counts(cell, rule.measure, other)
+    if seen.problem:
+        raise FleetError(seen.problem)
+    limit = rule.above if isinstance(rule.above, int) else seen.other or 0
+    if seen.count <= limit:
+        return None
+    counts = {"count": seen.count, "limit": limit, "scored": seen.scored, "shards": seen.shards}
+    return Firing.model_validate(rule.model_dump() | counts)

@@ -1,82 +1,81 @@
-"""Take ownership of a cell's folder, and make it ready for a run."""
+"""Lock a cell's folder against other commands, and make it ready for a run."""
 
 from __future__ import annotations
 
 import os
 import shutil
-import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, get_args
 
+import pyarrow.compute as pc
+
+from fleet.analysis import Rows, Sandbox
+from fleet.client.connection import progress_of
 from fleet.client.observer import Observer
-from fleet.client.progress_file import read_progress
 from fleet.client.resolve import ResolvedCell
 from fleet.errors import Refused
 from fleet.plan.cell import Plan
 from fleet.store import locks
-from fleet.store.cell import StoredCell
-from fleet.store.manifest import Manifest
-from fleet.store.settled import Settled, settled
+from fleet.store.cell import ProbeCommand, StoredCell
+from fleet.store.manifest import CellSpec, Manifest, QueueEntry
 from fleet.text import counted
 from workers.settings import Venue
 
 Redo = Literal["rejected", "reused"]
-Slicing = Literal["check", "parity", "speed"]
 
 LETTING_GO_SECONDS = 60.0
+"""The longest that a runner may take to commit what it has and release a cell."""
 
 
 @dataclass
 class CellLock:
-    """A stored cell that this process owns until `release`."""
+    """A cell that this command alone may store, queue and play, until `release`."""
 
     cell: StoredCell
-    lock: int | None
-    """A descriptor, so that a detached process can inherit it."""
+    descriptor: int | None
+    """Of the locked file. A detached process inherits it."""
     venues: dict[str, Venue]
     cluster: str | None
     created: bool = False
     first: bool = False
-    """It has never been submitted before."""
+    """The cell has never been submitted before."""
 
     def release(self) -> None:
-        if self.lock is not None:
-            os.close(self.lock)
-            self.lock = None
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+            self.descriptor = None
 
-    def store(self, plan: Plan, observer: Observer, *, fresh: bool = False) -> None:
-        """Create the cell, or bring its stored settings up to date. See `require_same` first."""
-        cell, new = self.cell, plan.manifest
-        if cell.folder.exists() and (fresh or not _continues(cell, new)):
-            _require_no_slice(cell)
+    def store(
+        self, plan: Plan, entry: QueueEntry, observer: Observer, *, fresh: bool = False
+    ) -> None:
+        """Create the cell with this entry, or update its settings. Call `require_same` first."""
+        cell, spec = self.cell, plan.manifest
+        if cell.folder.exists() and (fresh or not _continues(cell, spec)):
+            _require_no_probe(cell)
             observer.notice(cell.name, f"moved the earlier results to {cell.move_aside()}.")
         if not cell.exists():
-            StoredCell.create(cell.folder, new, plan.cases, plan.files)
+            StoredCell.create(cell.folder, Manifest.of(spec, order=entry), plan.cases, plan.files)
             self.created = self.first = True
             return
         cell.write_inputs(plan.cases, plan.files)
         with cell.editing() as manifest:
             self.first = manifest.order.state == "unsubmitted"
             # The id is the same, but files may have new names and measures new words.
-            manifest.bench, manifest.run = new.bench, new.run
-            manifest.params, manifest.default_params = new.params, new.default_params
+            manifest.bench, manifest.run = spec.bench, spec.run
+            manifest.params, manifest.default_params = spec.params, spec.default_params
             if not cell.has_shards():
                 manifest.venues = {}
 
     def redo(self, which: Redo, observer: Observer) -> None:
         """Raise the generation of these conversations. Their rows stay, as history."""
-        scan = self.cell.scan()
+        with Sandbox() as sandbox:
+            rows = Rows.read(self.cell, sandbox, ["venue", "reused_count"])
+        chosen = rows.counted.filter(_to_redo(which, rows.manifest)).select(["case_id", "trial"])
         with self.cell.editing() as manifest:
-            rows = {
-                (row.trial, row.case_id)
-                for row in settled(scan, manifest)
-                if (row.status == "rejected" if which == "rejected" else _doubtful(row, manifest))
-            }
-            for trial, case_id in rows:
+            for case_id, trial in zip(*chosen.to_pydict().values(), strict=True):
                 generation = manifest.generation(case_id, trial) + 1
                 manifest.generations.setdefault(trial, {})[case_id] = generation
-        observer.notice(self.cell.name, f"{counted(len(rows), f'{which} conversation')} to redo.")
+        observer.notice(self.cell.name, f"{counted(len(chosen), f'{which} conversation')} to redo.")
 
     def discard_if_unused(self) -> None:
         """Leave no trace of a first submit that was refused."""
@@ -84,8 +83,10 @@ class CellLock:
             shutil.rmtree(self.cell.folder)
 
 
-def take(cell: StoredCell, asked: ResolvedCell, observer: Observer, *, follow: bool) -> CellLock:
-    """Own the cell. If another command does, either `follow` its run to the end or refuse."""
+def lock_cell(
+    cell: StoredCell, resolved: ResolvedCell, observer: Observer, *, follow: bool
+) -> CellLock:
+    """Lock the cell. If another command has, either `follow` its run to the end or refuse."""
     followed = False
     while not (lock := locks.acquire(cell.lock_path("owner"))):
         if not follow:
@@ -96,22 +97,19 @@ def take(cell: StoredCell, asked: ResolvedCell, observer: Observer, *, follow: b
         if not followed:
             observer.notice(cell.name, "another command is playing it; following that run.")
         followed = True
-        observer.progress(list(filter(None, [read_progress(cell)])))
+        observer.progress(list(progress_of([cell]).values()))
     with lock:
         if followed and cell.exists() and cell.manifest().order.state in ("cancelled", "stopped"):
             raise Refused(
                 f"{cell.name} was stopped on purpose. `fleet resume {cell.name}` goes on."
             )
-        _wait_for_runner(cell)
-        return CellLock(cell, os.dup(lock.fileno()), asked.venues, asked.cluster)
+        # The runner of a command that was killed may still be committing.
+        if not locks.wait_until_free(cell.lock_path("writer"), LETTING_GO_SECONDS):
+            raise Refused(f"A runner is still writing to {cell.name}. See `fleet status`.")
+        return CellLock(cell, os.dup(lock.fileno()), resolved.venues, resolved.cluster)
 
 
-def slice_lock(cell: StoredCell, command: Slicing) -> Path:
-    """Held by whoever plays this command's slices, which needs no ticket for the cell."""
-    return cell.lock_path("owner").with_suffix(f".{command}")
-
-
-def require_same(cell: StoredCell, new: Manifest) -> None:
+def require_same(cell: StoredCell, spec: CellSpec) -> None:
     """Refuse to add one cell's conversations to another's."""
     if not cell.has_shards():
         return
@@ -121,8 +119,8 @@ def require_same(cell: StoredCell, new: Manifest) -> None:
             f"{cell.name} holds {stored.origin} results. Rename the cell, or start again with "
             "`fleet submit FILE --fresh`."
         )
-    if not _continues(cell, new):
-        differences = "".join(f"\n  {line}" for line in stored.differences(new))
+    if not _continues(cell, spec):
+        differences = "".join(f"\n  {line}" for line in stored.differences(spec))
         raise Refused(
             f"{cell.name} has results that were played with other settings:{differences}\n"
             f"Put them back, or start again with `fleet submit FILE --fresh`. `fleet resume "
@@ -131,26 +129,20 @@ def require_same(cell: StoredCell, new: Manifest) -> None:
         )
 
 
-def _require_no_slice(cell: StoredCell) -> None:
-    for command in get_args(Slicing):
-        if locks.is_held(slice_lock(cell, command)):
+def _require_no_probe(cell: StoredCell) -> None:
+    for command in get_args(ProbeCommand):
+        if locks.is_held(cell.lock_path(command)):
             raise Refused(f"`fleet {command}` is playing {cell.name} as it is stored. Wait for it.")
 
 
-def _continues(cell: StoredCell, new: Manifest) -> bool:
-    return cell.exists() and cell.manifest().is_continued_by(new)
+def _continues(cell: StoredCell, spec: CellSpec) -> bool:
+    return cell.exists() and cell.manifest().is_continued_by(spec)
 
 
-def _doubtful(row: Settled, manifest: Manifest) -> bool:
-    """Served by reuse: on a venue that broke it if there is one, and otherwise anywhere."""
+def _to_redo(which: Redo, manifest: Manifest) -> pc.Expression:
+    """Reused conversations are those of the venues that broke reuse, or with none, of all."""
+    if which == "rejected":
+        return pc.field("status") == "rejected"
+    reused = (pc.field("status") != "failed") & (pc.field("reused_count") > 0)
     broken = [name for name, venue in manifest.venues.items() if venue.reuse_broken]
-    return row.reused_count > 0 and (row.venue in broken or not broken)
-
-
-def _wait_for_runner(cell: StoredCell) -> None:
-    """The runner of an owner that was killed is still committing what it finished."""
-    deadline = time.monotonic() + LETTING_GO_SECONDS
-    while locks.is_held(cell.lock_path("writer")):
-        if time.monotonic() > deadline:
-            raise Refused(f"A runner is still writing to {cell.name}. See `fleet status`.")
-        time.sleep(0.1)
+    return reused & pc.field("venue").isin(broken) if broken else reused

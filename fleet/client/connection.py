@@ -1,197 +1,117 @@
-"""A command's line to the runner: it finds one or starts one, and replaces one that dies."""
+"""HTTP to a runner's socket: single requests, and the stream of events."""
 
 from __future__ import annotations
 
-import select
+import http.client
+import json
 import socket
-import subprocess
-import time
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
-from typing import Self
+import threading
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
 
-from fleet.client.interrupts import Interrupts
-from fleet.home import METRICS_HOST, default_metrics_port, start_background
-from fleet.protocol import (
-    Ended,
-    Ending,
-    Hello,
-    Job,
-    Notice,
-    RunnerPlace,
-    Withdraw,
-    encode,
-    receive,
-)
+from fleet.home import runtime_folder
+from fleet.protocol import Hello, Holder, JobEvent, Payload, Progress, Stop, decode_event
 from fleet.store import locks
 from fleet.store.cell import StoredCell
 
-POLL_SECONDS = 0.25
-RETRY_SECONDS = 3.0
-STARTS_BEFORE_GIVING_UP = 3
+ANSWER_SECONDS = 30.0
+PROGRESS_SECONDS = 5.0
+"""A runner that is slower than this to give its progress is taken to have none."""
 
 
-class _NoRunner(Exception):
-    """No runner can be had just now."""
+class RunnerGone(Exception):
+    """Nothing answers at the socket as a runner does."""
 
 
-class Session:
-    """While one is open the runner stays up, so several rounds of jobs pay for one start of Ray."""
+class EventStream:
+    """A runner's events, read by a thread into `events`. `None` there means that they have ended.
 
-    def __init__(self, cluster: str | None, metrics: tuple[str, int] | None = None) -> None:
-        self._place = RunnerPlace(cluster)
-        self._metrics = metrics or (METRICS_HOST, default_metrics_port())
-        self._connection: socket.socket | None = None
-        self._child: subprocess.Popen[bytes] | None = None
-        self._jobs: dict[str, Job] = {}
-        self._sent: set[str] = set()
-        self._withdrawn: dict[str, Ending] = {}
-        self._interrupts = Interrupts()
+    Raises `RunnerGone` if nothing listens at the socket.
+    """
 
-    def __enter__(self) -> Self:
-        self._interrupts.install()
-        return self
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        try:
-            if kind is None:
-                self.close()
-        finally:
-            self._hang_up()
-            self._interrupts.remove()
+    def __init__(self, path: Path) -> None:
+        self.events: SimpleQueue[Hello | JobEvent | None] = SimpleQueue()
+        self._http = _connect(path, timeout=None)
+        self._socket = self._http.sock
+        threading.Thread(target=self._read, name="runner events", daemon=True).start()
 
     def close(self) -> None:
-        """Hang up, and wait for the runner to end if nobody else needs it."""
-        if self._connection:
-            with suppress(OSError):
-                self._connection.shutdown(socket.SHUT_WR)
-                self._connection.settimeout(30)
-                self._connection.recv(1)
-        self._hang_up()
+        """Hang up, at which the runner stops this client's jobs."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
 
-    @property
-    def interrupted(self) -> bool:
-        return self._interrupts.happened
+    def _read(self) -> None:
+        try:
+            with closing(self._http), suppress(OSError, http.client.HTTPException):
+                self._http.request("GET", "/events")
+                with self._http.getresponse() as response:
+                    # A runner that is killed may leave half a line.
+                    while response.status == 200 and (line := response.readline()).endswith(b"\n"):
+                        self.events.put(decode_event(line))
+        finally:
+            self.events.put(None)
 
-    @property
-    def jobs(self) -> list[Job]:
-        """Those that have not ended."""
-        return list(self._jobs.values())
 
-    def add(self, job: Job) -> None:
-        """Add a job, before `play` or during it."""
-        self._jobs[job.key] = replace(job, metrics=self._metrics)
-        self._withdrawn.pop(job.key, None)
+def request(
+    path: Path, method: str, route: str, body: Payload | None = None, seconds: float | None = None
+) -> Any:
+    """Send one request to the runner at a socket, and return its JSON. Raises `RunnerGone`."""
+    with closing(_connect(path, seconds)) as connection:
+        try:
+            connection.request(method, route, body.encode() if body else None)
+            response = connection.getresponse()
+            content = response.read()
+        except (OSError, http.client.HTTPException) as error:
+            raise RunnerGone(str(error)) from error
+    if response.status != 200:
+        raise RunnerGone(f"it answered {response.status}: {content.decode(errors='replace')}")
+    return json.loads(content)
 
-    def play(self) -> Iterator[Notice | Ended | None]:
-        """Give the runner the jobs, and yield its news until each has `Ended`.
 
-        `None` comes a few times a second, as the moment to look at progress.
-        """
-        alone_since = time.monotonic()
-        while self._jobs:
-            if self.interrupted:
-                for key in self._jobs:
-                    self.withdraw(key, "interrupted")
-            try:
-                yield from self._end_withdrawn()
-                self._send_jobs()
-                yield self._listen() if self._sent else None
-                alone_since = time.monotonic()
-            except _NoRunner as trouble:
-                self._hang_up()
-                yield from self._wait_or_give_up(str(trouble), time.monotonic() - alone_since)
-            except (EOFError, ConnectionError):
-                was_playing = bool(self._sent)
-                self._hang_up()
-                if was_playing:
-                    yield from self._take_over()
+def holder_of(cell: StoredCell) -> Holder | None:
+    """The runner that holds the cell now, of whatever version or cluster.
 
-    def withdraw(self, key: str, why: Ending) -> None:
-        if key in self._jobs and key not in self._withdrawn:
-            self._withdrawn[key] = why
-            if self._connection and key in self._sent:
-                with suppress(ConnectionError):
-                    self._connection.sendall(encode(Withdraw(key, why)))
+    `None` also if that is a runner of the first release, which has no API.
+    """
+    lock = cell.lock_path("writer")
+    with suppress(OSError, ValueError):
+        if locks.is_held(lock):
+            return Holder.model_validate(json.loads(lock.read_bytes()))
+    return None
 
-    def open(self) -> None:
-        """Have a runner ready, before there is a job for it."""
-        failed_starts = 0
-        while not self._connection and not self.interrupted:
-            if self._child and self._child.poll() is not None:
-                failed_starts += self._child.returncode != 0
-                self._child = None
-            if failed_starts >= STARTS_BEFORE_GIVING_UP:
-                raise _NoRunner(f"the runner does not start; see {self._place.log}")
-            if not self._child and not locks.is_held(self._place.lock):
-                cluster = self._place.cluster or ""
-                self._child = start_background("fleet.runner.server", cluster, log=self._place.log)
-            self._connection = self._call()
 
-    def _send_jobs(self) -> None:
-        held_back = self._sent | self._withdrawn.keys()
-        if unsent := [job for job in self.jobs if job.key not in held_back]:
-            self.open()
-            if self._connection:
-                self._connection.sendall(b"".join(map(encode, unsent)))
-                self._sent.update(job.key for job in unsent)
+def progress_of(cells: Iterable[StoredCell]) -> dict[StoredCell, Progress]:
+    """The progress of those that a runner is playing. Each runner is asked once."""
+    holders = {cell: holder for cell in cells if (holder := holder_of(cell))}
+    found = {}
+    for name in {holder.socket for holder in holders.values()}:
+        with suppress(RunnerGone, ValueError):
+            jobs = request(runtime_folder() / name, "GET", "/jobs", seconds=PROGRESS_SECONDS)
+            for cell, holder in holders.items():
+                if holder.socket == name and holder.key in jobs:
+                    found[cell] = Progress.model_validate(jobs[holder.key])
+    return found
 
-    def _listen(self) -> Notice | Ended | None:
-        assert self._connection
-        if not select.select([self._connection], [], [], POLL_SECONDS)[0]:
-            return None
-        message = receive(self._connection)
-        assert isinstance(message, Notice | Ended)
-        if isinstance(message, Ended):
-            del self._jobs[message.key]
-            self._sent.remove(message.key)
-        return message
 
-    def _take_over(self) -> Iterator[Notice]:
-        for key, job in self._jobs.items():
-            self._jobs[key] = replace(job, needs_venue_now=False)
-        text = f"the runner has died (see {self._place.log}); carrying on with another."
-        yield Notice(next(iter(self._jobs)), text, "warning")
+def cancel_job(cell: StoredCell) -> None:
+    """Tell the runner that holds the cell, if one does, to let go of it."""
+    if holder := holder_of(cell):
+        stop = Stop(key=holder.key, ending="cancelled")
+        with suppress(RunnerGone):
+            request(runtime_folder() / holder.socket, "POST", "/stop", stop, ANSWER_SECONDS)
 
-    def _end_withdrawn(self) -> Iterator[Ended]:
-        for key in (self._jobs.keys() & self._withdrawn.keys()) - self._sent:
-            del self._jobs[key]
-            yield Ended(key, self._withdrawn[key])
 
-    def _wait_or_give_up(self, trouble: str, waited: float) -> Iterator[Notice | Ended]:
-        for key, job in list(self._jobs.items()):
-            manifest = StoredCell(job.folder).manifest()
-            if manifest.order.state == "cancelled":
-                self._withdrawn[key] = "cancelled"
-            elif job.needs_venue_now or waited >= manifest.run.patience:
-                del self._jobs[key]
-                yield Ended(key, "unreachable", troubles=dict.fromkeys(job.venues, trouble))
-        if self._jobs:
-            yield Notice(next(iter(self._jobs)), f"waiting for the cluster: {trouble}.", "warning")
-            time.sleep(RETRY_SECONDS)
-
-    def _call(self) -> socket.socket | None:
-        """Connect, and wait for the runner's first word. `None` if it is not there yet."""
-        connection = socket.socket(socket.AF_UNIX)
-        hello = None
-        with suppress(EOFError, ConnectionError, FileNotFoundError):
-            connection.connect(str(self._place.socket))
-            while not hello and not self.interrupted:
-                if select.select([connection], [], [], POLL_SECONDS)[0]:
-                    hello = receive(connection)
-        if isinstance(hello, Hello) and not hello.trouble:
-            return connection
+def _connect(path: Path, timeout: float | None) -> http.client.HTTPConnection:
+    connection = http.client.HTTPConnection("runner")
+    connection.auto_open = False  # or a closed connection would look that name up
+    connection.sock = socket.socket(socket.AF_UNIX)
+    connection.sock.settimeout(timeout)
+    try:
+        connection.sock.connect(str(path))
+    except OSError as error:
         connection.close()
-        if isinstance(hello, Hello):
-            raise _NoRunner(hello.trouble)
-        time.sleep(0.05)
-        return None
-
-    def _hang_up(self) -> None:
-        self._sent.clear()
-        if self._connection:
-            self._connection.close()
-            self._connection = None
-        if self._child:
-            self._child.poll()
+        raise RunnerGone(str(error)) from error
+    return connection

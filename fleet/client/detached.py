@@ -1,4 +1,4 @@
-"""The process that owns detached cells, so that no terminal has to."""
+"""`--detach`: a background process follows the cells, so that no terminal has to."""
 
 from __future__ import annotations
 
@@ -13,22 +13,22 @@ from fleet.client.observer import Observer
 from fleet.home import state_folder
 
 
-def hand_over(tickets: Sequence[CellLock], metrics: tuple[str, int] | None) -> None:
-    """Start a keeper. It inherits the cells' locks, and this shell's keys."""
+def detach(cells: Sequence[CellLock], metrics: tuple[str, int] | None) -> None:
+    """Start that process. It inherits the cells' locks, and this shell's keys."""
     with (state_folder() / "detached.log").open("ab") as log:
-        keeper = subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-P", "-m", "fleet.client.detached"],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
-            pass_fds=[ticket.lock for ticket in tickets if ticket.lock is not None],
+            pass_fds=[cell.descriptor for cell in cells if cell.descriptor is not None],
             start_new_session=True,
         )
-    assert keeper.stdin
-    with keeper.stdin:
-        pickle.dump((tickets, metrics), keeper.stdin)
+    assert process.stdin
+    with process.stdin:
+        pickle.dump((cells, metrics), process.stdin)
 
 
 if __name__ == "__main__":
-    _tickets, _metrics = pickle.load(sys.stdin.buffer)
-    follow(_tickets, Observer(), foreground=False, metrics=_metrics)
+    _cells, _metrics = pickle.load(sys.stdin.buffer)
+    follow(_cells, Observer(), foreground=False, metrics=_metrics)

@@ -6,61 +6,55 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fleet.analysis import Counts
+from fleet.analysis import Counts, Rows, Sandbox
 from fleet.errors import Exit
-from fleet.protocol import Ended
+from fleet.plan.work import Work
+from fleet.protocol import Ended, consequence
 from fleet.store.cell import StoredCell
-from fleet.store.manifest import Manifest, State
+from fleet.store.manifest import State
 from fleet.store.results import Results
-from fleet.store.settled import settled
 from fleet.text import counted
 
 
 @dataclass(frozen=True)
 class Conclusion:
+    """The state to record for a cell, the command's exit code, and what to tell the user."""
+
     state: State
     exit_code: Exit
     message: str
 
 
-def judge(cell: StoredCell, ended: Ended, counts: Counts, *, first: bool) -> Conclusion:
-    """`first`: a first submit in the foreground, which is refused if no venue lets it in."""
-    manifest = cell.manifest()
-    kept = f"{counts.scored + counts.rejected:,} of {counts.planned:,} conversations are kept"
+def conclude(cell: StoredCell, ended: Ended, counts: Counts, needed_venue_now: bool) -> Conclusion:
     go_on = f"`{resume_command(cell)}`"
+    if ended.ending == "done":
+        return _done(cell, counts, go_on)
+    state, exit_code, _ = consequence(ended.ending, needed_venue_now=needed_venue_now)
+    kept = f"{counts.scored + counts.rejected:,} of {counts.planned:,} conversations are kept"
     match ended.ending:
-        case "done":
-            return _done(cell, manifest, counts, go_on)
-        case "unreachable" if first:
-            return Conclusion("open", Exit.REFUSED, no_venue_can_play(ended.troubles))
+        case "unreachable" if needed_venue_now:
+            message = no_venue_can_play(ended.causes)
         case "changed":
-            return Conclusion(
-                "open", Exit.REFUSED, f"no venue can play it.{_listed(ended.troubles)}"
-            )
+            message = f"no venue can play it.{_listed(ended.causes)}"
         case "unreachable" | "stranded":
-            message = f"no venue is left.{_listed(ended.troubles)}\n{kept}; go on with {go_on}."
-            return Conclusion("open", Exit.WORK_LEFT, message)
+            message = f"no venue is left.{_listed(ended.causes)}\n{kept}; go on with {go_on}."
         case "budget":
             message = (
-                f"its budget of ${manifest.run.budget_usd} is spent, and {kept}. "
+                f"its budget of ${cell.manifest().run.budget_usd} is spent, and {kept}. "
                 "Raise budget_usd and submit its file again."
             )
-            return Conclusion("open", Exit.WORK_LEFT, message)
         case "bench":
-            return Conclusion("stopped", Exit.AGAINST, f"stopped early: {ended.why}")
+            message = f"stopped early: {ended.why}"
         case "stopped":
             message = f"stopped by a watch rule, and {kept}. {go_on} goes on past it."
-            return Conclusion("complete" if counts.complete else "stopped", Exit.AGAINST, message)
+            state = "complete" if counts.complete else state
         case "cancelled":
-            return Conclusion(
-                "cancelled", Exit.WORK_LEFT, f"cancelled, and {kept}. {go_on} goes on."
-            )
+            message = f"cancelled, and {kept}. {go_on} goes on."
         case "interrupted":
-            return Conclusion(
-                "open", Exit.INTERRUPTED, f"interrupted, and {kept}. Go on with {go_on}."
-            )
+            message = f"interrupted, and {kept}. Go on with {go_on}."
         case "broken":
-            return Conclusion("open", Exit.WORK_LEFT, f"stopped: {ended.why} Go on with {go_on}.")
+            message = f"stopped: {ended.why} Go on with {go_on}."
+    return Conclusion(state, exit_code, message)
 
 
 def resume_command(cell: StoredCell) -> str:
@@ -69,15 +63,23 @@ def resume_command(cell: StoredCell) -> str:
     return shlex.join(["fleet", *elsewhere, "resume", cell.name])
 
 
-def _done(cell: StoredCell, manifest: Manifest, counts: Counts, go_on: str) -> Conclusion:
-    if counts.failed and not _beyond_limit(cell, manifest):
+def no_venue_can_play(causes: Mapping[str, str]) -> str:
+    advice = "Mend one of these. With --rehearse, a cell needs no server."
+    return f"no venue can play it.{_listed(causes)}\n{advice}"
+
+
+def _done(cell: StoredCell, counts: Counts, go_on: str) -> Conclusion:
+    """The runner has played all that it was asked to, but that may not make the cell complete."""
+    limit = cell.manifest().order.limit
+    # Failures beyond the limit are an earlier run's.
+    if counts.failed and (limit is None or Work(cell, limit).pending()):
         failed = counted(counts.failed, "conversation")
         return Conclusion("open", Exit.WORK_LEFT, f"{failed} failed. {go_on} plays them again.")
-    if counts.pending and manifest.order.limit is None:
+    if counts.pending and limit is None:
         message = f"some of its shards were damaged while it ran. {go_on} plays them again."
         return Conclusion("open", Exit.WORK_LEFT, message)
     state: State = "complete" if counts.complete else "limited"
-    if raised := counts.rejected and sum(row.raised for row in settled(cell.scan(), manifest)):
+    if raised := counts.rejected and _raised(cell):
         message = (
             f"the bench raised in {counted(raised, 'conversation')}; the table's notes say where. "
             "Mend it, and submit with --fresh."
@@ -92,19 +94,10 @@ def _done(cell: StoredCell, manifest: Manifest, counts: Counts, go_on: str) -> C
     return Conclusion(state, Exit.DONE, message)
 
 
-def _beyond_limit(cell: StoredCell, manifest: Manifest) -> bool:
-    """Whether all that this run was asked for is settled, so any failure is an earlier run's."""
-    if manifest.order.limit is None:
-        return False
-    asked = cell.cases()["id"][: manifest.order.limit].to_pylist()
-    done = {(row.case_id, row.trial) for row in settled(cell.scan(), manifest)}
-    return all((case, trial) in done for case in asked for trial in range(manifest.trials))
+def _raised(cell: StoredCell) -> int:
+    with Sandbox() as sandbox:
+        return Rows.read(cell, sandbox, ["raised"]).counted["raised"].to_pylist().count(True)
 
 
-def no_venue_can_play(troubles: Mapping[str, str]) -> str:
-    advice = "Mend one of these. With --rehearse, a cell needs no server."
-    return f"no venue can play it.{_listed(troubles)}\n{advice}"
-
-
-def _listed(troubles: Mapping[str, str]) -> str:
-    return "".join(f"\n  {venue}: {cause.rstrip('.')}." for venue, cause in troubles.items())
+def _listed(causes: Mapping[str, str]) -> str:
+    return "".join(f"\n  {venue}: {cause.rstrip('.')}." for venue, cause in causes.items())

@@ -1,4 +1,4 @@
-"""How a run reaches whoever started it."""
+"""How a run reports to whoever started it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from fleet.protocol import Progress
 
 
 class Observer:
-    """Sends notices to the `fleet` logger and ignores progress. The command draws both."""
+    """Hears of a run. This one logs notices to the `fleet` logger, and ignores progress."""
 
     def __init__(self) -> None:
         self._log = structlog.wrap_logger(

@@ -1,4 +1,4 @@
-"""The queue. Each cell's manifest holds its order, and the user's state folder lists them all."""
+"""The queue. A cell's manifest holds its entry, and the user's state folder points to each."""
 
 from __future__ import annotations
 
@@ -15,27 +15,28 @@ from fleet.store.results import PathLike, Results, name_in
 
 
 def enqueue(cell: StoredCell) -> None:
-    write_atomically(_entry(cell), bytes(cell.folder))
+    write_atomically(_pointer(cell), bytes(cell.folder))
 
 
 def dequeue(cell: StoredCell) -> None:
-    _entry(cell).unlink(missing_ok=True)
+    _pointer(cell).unlink(missing_ok=True)
 
 
 def queued() -> list[StoredCell]:
     """This user's unfinished cells, in every results folder."""
-    entries = state_folder("queue").glob("[!.]*")
-    cells = (StoredCell(Path(entry.read_text())) for entry in entries)
+    pointers = state_folder("queue").glob("[!.]*")
+    cells = (StoredCell(Path(pointer.read_text())) for pointer in pointers)
     return [cell for cell in cells if cell.exists()]
 
 
 def unfinished(cells: list[StoredCell]) -> list[StoredCell]:
     """Those that nobody is playing and nobody meant to stop, in the order of the queue."""
-    waiting = (cell for cell in cells if _order(cell).state == "open" and not is_owned(cell))
+    waiting = (cell for cell in cells if _queue_entry(cell).state == "open" and not is_locked(cell))
     return in_order(waiting)
 
 
-def is_owned(cell: StoredCell) -> bool:
+def is_locked(cell: StoredCell) -> bool:
+    """Whether a command is playing the cell, or waiting to."""
     return locks.is_held(cell.lock_path("owner"))
 
 
@@ -54,12 +55,12 @@ def locate(reference: PathLike, results: PathLike | None) -> StoredCell:
     return found[0]
 
 
-def _entry(cell: StoredCell) -> Path:
+def _pointer(cell: StoredCell) -> Path:
     return state_folder("queue") / short_hash(cell.folder)
 
 
-def _order(cell: StoredCell) -> QueueEntry:
-    """One cell that cannot be read must not hide the rest. Whoever opens it is told why."""
+def _queue_entry(cell: StoredCell) -> QueueEntry:
+    """A cell that cannot be read counts as open, so that whoever resumes it is told why."""
     try:
         manifest = cell.manifest()
     except Refused:
@@ -68,4 +69,4 @@ def _order(cell: StoredCell) -> QueueEntry:
 
 
 def in_order(cells: Iterable[StoredCell]) -> list[StoredCell]:
-    return sorted(cells, key=lambda cell: _order(cell).queued_at)
+    return sorted(cells, key=lambda cell: _queue_entry(cell).queued_at)

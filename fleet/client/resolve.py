@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleet.analysis import watched_cell
 from fleet.cluster import find_cluster
 from fleet.config.cell import load_cell
 from fleet.config.files import Key, dotted
@@ -15,9 +16,9 @@ from fleet.config.venues import VenuesFile, load_venues, venues_path
 from fleet.errors import Refused, suggest
 from fleet.plan.cell import Plan, plan_again, plan_cell
 from fleet.store.cell import StoredCell
-from fleet.store.manifest import Manifest
+from fleet.store.manifest import CellSpec, QueueEntry
 from fleet.store.results import REHEARSAL, PathLike, Results, name_in
-from workers.providers.validate import review
+from workers.providers.validate import validate
 from workers.settings import Venue
 
 Refuse = Callable[[Key, str], Refused]
@@ -25,9 +26,11 @@ Refuse = Callable[[Key, str], Refused]
 
 @dataclass(frozen=True)
 class ResolvedCell:
-    """A cell that may run."""
+    """A cell whose settings have been checked, with the venues that may play it."""
 
     plan: Plan
+    entry: QueueEntry
+    """For a run that starts now, with no options."""
     venues: dict[str, Venue]
     cluster: str | None
     warnings: list[str]
@@ -37,10 +40,10 @@ def is_cell_file(reference: PathLike) -> bool:
     return Path(reference).suffix.lower() == ".toml" or Path(reference).is_file()
 
 
-def ask(
+def resolve(
     reference: PathLike, results: Results, venues: PathLike | None, rehearse: bool
 ) -> ResolvedCell:
-    """`reference` is a cell's file, or the name of a stored cell."""
+    """Plan a cell, given its file or the name of its results, and choose its venues."""
     refuse: Refuse
     if is_cell_file(reference):
         file = load_cell(Path(reference))
@@ -63,34 +66,31 @@ def ask(
         def refuse(key: Key, why: str) -> Refused:
             return Refused(f"{cell.name}: {dotted(key)} {why}".strip())
 
-    manifest = plan.manifest
-    manifest.order.venues_file, manifest.order.workdir = str(path.absolute()), workdir
-    chosen = _choose_venues(manifest, lab, path, refuse)
-    if manifest.rehearsal:
-        return ResolvedCell(plan, chosen, None, [])
+    spec = plan.manifest
+    entry = QueueEntry(venues_file=str(path.absolute()), workdir=workdir)
+    chosen = _choose_venues(spec, lab, path, refuse)
+    if spec.rehearsal:
+        return ResolvedCell(plan, entry, chosen, None, [])
     return ResolvedCell(
-        plan, chosen, find_cluster(lab.cluster.address), _review(manifest, chosen, path)
+        plan, entry, chosen, find_cluster(lab.cluster.address), _validate(spec, chosen, path)
     )
 
 
 def require_watched_cells(batch: Sequence[ResolvedCell], results: Results) -> None:
     """A rule that names a cell which will never exist would never fire."""
-    names = {asked.plan.manifest.name for asked in batch} | {cell.name for cell in results.cells()}
-    for manifest in (asked.plan.manifest for asked in batch):
-        for position, rule in enumerate(manifest.run.watch):
+    names = {resolved.plan.manifest.name for resolved in batch} | {
+        cell.name for cell in results.cells()
+    }
+    for spec in (resolved.plan.manifest for resolved in batch):
+        for position, rule in enumerate(spec.run.watch):
             if (
                 isinstance(rule.above, str)
-                and (other := watched(manifest, rule.above)) not in names
+                and (other := watched_cell(spec, rule.above)) not in names
             ):
                 raise Refused(
-                    f"{manifest.name}: run.watch[{position}].above names {other!r}, which has no "
-                    f"results. {suggest(other, names - {manifest.name}) or 'Submit it first.'}"
+                    f"{spec.name}: run.watch[{position}].above names {other!r}, which has no "
+                    f"results. {suggest(other, names - {spec.name}) or 'Submit it first.'}"
                 )
-
-
-def watched(manifest: Manifest, name: str) -> str:
-    """A rehearsal is held against the other cell's rehearsal."""
-    return name.removesuffix(REHEARSAL) + REHEARSAL if manifest.rehearsal else name
 
 
 def _stored(reference: PathLike, results: Results, rehearse: bool) -> StoredCell:
@@ -106,15 +106,13 @@ def _stored(reference: PathLike, results: Results, rehearse: bool) -> StoredCell
     return results.find(name)
 
 
-def _choose_venues(
-    manifest: Manifest, lab: VenuesFile, path: Path, refuse: Refuse
-) -> dict[str, Venue]:
-    model = manifest.model.name
+def _choose_venues(spec: CellSpec, lab: VenuesFile, path: Path, refuse: Refuse) -> dict[str, Venue]:
+    model = spec.model.name
     serving = {name: venue for name, venue in lab.venues.items() if venue.model == model}
     if not serving:
         hint = suggest(model, {venue.model for venue in lab.venues.values()})
         raise refuse(("model", "name"), f"is {model!r}, which no venue in {path} serves. {hint}")
-    for name in manifest.run.venues or ():
+    for name in spec.run.venues or ():
         if name not in lab.venues:
             why = f"names {name!r}, which is not in {path}. {suggest(name, lab.venues)}"
             raise refuse(("run", "venues"), why)
@@ -122,19 +120,19 @@ def _choose_venues(
             other = lab.venues[name].model
             why = f"names {name!r}, which serves {other!r}, not {model!r}. Take it off the list."
             raise refuse(("run", "venues"), why)
-    return {name: serving[name] for name in manifest.run.venues or serving}
+    return {name: serving[name] for name in spec.run.venues or serving}
 
 
-def _review(manifest: Manifest, venues: dict[str, Venue], path: Path) -> list[str]:
+def _validate(spec: CellSpec, venues: dict[str, Venue], path: Path) -> list[str]:
     """Refuse what a server would, and return what it would silently ignore."""
     refusals, warnings = [], []
     for name, venue in venues.items():
-        found = review(venue, manifest.model)
+        found = validate(venue, spec.model)
         refusals += [f"{path}: venues.{name}: {refusal}" for refusal in found.refusals]
         warnings += [f"{name}: {warning}" for warning in found.warnings]
-        if manifest.run.budget_usd is not None and venue.secret_names and not venue.price:
+        if spec.run.budget_usd is not None and venue.secret_names and not venue.price:
             refusals.append(
-                f"{path}: venues.{name}.price is missing, so {manifest.name}'s budget_usd could "
+                f"{path}: venues.{name}.price is missing, so {spec.name}'s budget_usd could "
                 "not hold. If the venue is free, say price = { input = 0, output = 0 }."
             )
     if refusals:
@@ -142,11 +140,11 @@ def _review(manifest: Manifest, venues: dict[str, Venue], path: Path) -> list[st
     return warnings
 
 
-def _notify_folder(manifest: Manifest, beside: Path, refuse: Refuse) -> str | None:
+def _notify_folder(spec: CellSpec, beside: Path, refuse: Refuse) -> str | None:
     """Where `notify` runs: beside the file that names it, or else here."""
-    if not manifest.run.notify:
+    if not spec.run.notify:
         return None
-    program = manifest.run.notify[0]
+    program = spec.run.notify[0]
     for folder in (beside.absolute(), Path.cwd()):
         if shutil.which(folder / program if "/" in program else program):
             return str(folder)

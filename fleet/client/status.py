@@ -10,23 +10,25 @@ from pathlib import Path
 from typing import Any
 
 from fleet.analysis import Counts, counts
-from fleet.client.progress_file import read_progress
-from fleet.client.queue import dequeue, in_order, is_owned, locate, queued
+from fleet.client.cell_lock import LETTING_GO_SECONDS
+from fleet.client.connection import cancel_job, holder_of, progress_of
+from fleet.client.queue import dequeue, in_order, is_locked, locate, queued
 from fleet.errors import FleetError, Refused
 from fleet.protocol import Progress
+from fleet.store import locks
 from fleet.store.cell import StoredCell
 from fleet.store.log import cell_log
 from fleet.store.results import PathLike, Results
 
-CANCEL_SECONDS = 60.0
-
 
 @dataclass(frozen=True)
 class CellStatus:
+    """Where a cell stands in the queue, and how far it has got."""
+
     name: str
     folder: Path
     state: str
-    """`running`, `queued`, `interrupted` or `unreadable`, or else the state of its order."""
+    """`running`, `queued`, `interrupted` or `unreadable`, or else the state of its queue entry."""
     rehearsal: bool
     counts: Counts
     why: str | None
@@ -49,9 +51,11 @@ class CellStatus:
 def status(cell: PathLike | None = None, *, results: PathLike | None = None) -> list[CellStatus]:
     """One cell; or those in the results folder, and those that are being played from any other."""
     if cell:
-        return [_status(locate(cell, results))]
-    cells = {*Results.at(results).cells(), *filter(is_owned, queued())}
-    return [_status(each) for each in in_order(cells)]
+        cells = [locate(cell, results)]
+    else:
+        cells = in_order({*Results.at(results).cells(), *filter(is_locked, queued())})
+    progress = progress_of(cells)
+    return [_status(each, progress.get(each)) for each in cells]
 
 
 def cancel(cell: PathLike, *, results: PathLike | None = None) -> CellStatus:
@@ -65,16 +69,14 @@ def cancel(cell: PathLike, *, results: PathLike | None = None) -> CellStatus:
             )
         manifest.order.state = "cancelled"
     cell_log(stored).info("cancel asked")
-    deadline = time.monotonic() + CANCEL_SECONDS
-    while is_owned(stored) and read_progress(stored):
-        if time.monotonic() > deadline:
-            raise FleetError(
-                f"{stored.name} is marked cancelled, but its runner has not let go. "
-                f"See `fleet logs {stored.name}`."
-            )
-        time.sleep(0.1)
+    cancel_job(stored)
+    if not locks.wait_until_free(stored.lock_path("writer"), LETTING_GO_SECONDS):
+        raise FleetError(
+            f"{stored.name} is marked cancelled, but its runner has not let go. "
+            f"See `fleet logs {stored.name}`."
+        )
     dequeue(stored)
-    return _status(stored)
+    return _status(stored, None)
 
 
 def logs(
@@ -84,7 +86,7 @@ def logs(
     stored = locate(cell, results)
     read = 0
     while True:
-        live = follow and is_owned(stored)
+        live = follow and is_locked(stored)
         content = stored.log_path.read_bytes()[read:] if stored.log_path.exists() else b""
         *lines, unfinished_line = content.split(b"\n")
         read += len(content) - len(unfinished_line)
@@ -98,15 +100,17 @@ def logs(
         time.sleep(0.25)
 
 
-def _status(cell: StoredCell) -> CellStatus:
+def _status(cell: StoredCell, progress: Progress | None) -> CellStatus:
     try:
-        manifest, progress, found = cell.manifest(), read_progress(cell), counts(cell)
+        manifest, found = cell.manifest(), counts(cell)
     except Refused as damage:
         nothing = Counts(0, 0, 0, 0)
         return CellStatus(cell.name, cell.folder, "unreadable", False, nothing, str(damage), None)
     state: str = manifest.order.state
-    if state != "cancelled" and is_owned(cell):
-        state = "running" if progress and progress.playing else "queued"
+    if state != "cancelled" and is_locked(cell):
+        # A runner of the first release holds a cell without saying how it is getting on.
+        silent = locks.is_held(cell.lock_path("writer")) and not holder_of(cell)
+        state = "running" if (progress.playing if progress else silent) else "queued"
     elif found.complete:
         state = "complete"
     elif state in ("open", "complete"):

@@ -10,12 +10,12 @@ from typing import get_args
 
 from fleet.analysis import CellTable, side_by_side, table
 from fleet.client import queue
-from fleet.client.cell_lock import CellLock, Redo, require_same, take
-from fleet.client.detached import hand_over
+from fleet.client.cell_lock import CellLock, Redo, lock_cell, require_same
+from fleet.client.detached import detach
 from fleet.client.ending import Conclusion
 from fleet.client.follow import follow
 from fleet.client.observer import Observer
-from fleet.client.resolve import ResolvedCell, ask, is_cell_file, require_watched_cells
+from fleet.client.resolve import ResolvedCell, is_cell_file, require_watched_cells, resolve
 from fleet.errors import Exit, FleetError, Refused
 from fleet.store.cell import StoredCell
 from fleet.store.log import cell_log
@@ -32,12 +32,12 @@ class Submitted:
 
 
 @dataclass(frozen=True, eq=False)
-class _Entry:
-    """One cell of a command, with the order that it will be given."""
+class _Submitting:
+    """One cell of a command, with the queue entry that it will be given."""
 
-    asked: ResolvedCell
+    resolved: ResolvedCell
     cell: StoredCell
-    order: QueueEntry
+    entry: QueueEntry
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class _Options:
 
     @property
     def follows(self) -> bool:
-        """Whether a cell that another command owns is followed, rather than refused."""
+        """Whether a cell that another command has locked is followed, rather than refused."""
         return not (self.fresh or self.redo or self.detach)
 
 
@@ -77,16 +77,14 @@ def submit(
     if redo not in (None, *get_args(Redo)):
         raise Refused(f"Only 'rejected' or 'reused' conversations can be redone, not {redo!r}.")
     folder = Results.at(results)
-    entries = []
-    for asked in [ask(cell, folder, venues, rehearse) for cell in cells]:
-        manifest = asked.plan.manifest
+    batch = []
+    for resolved in [resolve(cell, folder, venues, rehearse) for cell in cells]:
+        cell = folder.cell(resolved.plan.manifest.name)
         # What reuse served in doubt must not be served by reuse again.
         chosen = {"limit": limit, "no_reuse": not reuse or redo == "reused"}
-        entries.append(
-            _Entry(asked, folder.cell(manifest.name), manifest.order.model_copy(update=chosen))
-        )
-    require_watched_cells([entry.asked for entry in entries], folder)
-    return _run(entries, observer or Observer(), _Options(detach, metrics, fresh, redo))
+        batch.append(_Submitting(resolved, cell, resolved.entry.model_copy(update=chosen)))
+    require_watched_cells([each.resolved for each in batch], folder)
+    return _run(batch, observer or Observer(), _Options(detach, metrics, fresh, redo))
 
 
 def resume(
@@ -105,31 +103,31 @@ def resume(
     """
     observer = observer or Observer()
     if cells:
-        entries = [_resumed(queue.locate(cell, results), venues, cell) for cell in cells]
-        return _run(entries, observer, _Options(detach, metrics))
-    entries, refused = [], False
+        batch = [_resumed(queue.locate(cell, results), venues, cell) for cell in cells]
+        return _run(batch, observer, _Options(detach, metrics))
+    batch, refused = [], False
     for stored in queue.unfinished(queue.queued() if everywhere else Results.at(results).cells()):
         try:
-            entries.append(_resumed(stored, venues, stored.name))
+            batch.append(_resumed(stored, venues, stored.name))
         except Refused as refusal:  # after a reboot, one bad cell must not hold back the rest
             observer.notice(stored.name, f"cannot be resumed: {refusal}", warning=True)
             refused = True
-    ran = _run(entries, observer, _Options(detach, metrics))
+    ran = _run(batch, observer, _Options(detach, metrics))
     return Submitted(ran.tables, Exit.WORK_LEFT) if refused else ran
 
 
-def _resumed(cell: StoredCell, venues: PathLike | None, reference: PathLike) -> _Entry:
+def _resumed(cell: StoredCell, venues: PathLike | None, reference: PathLike) -> _Submitting:
     """A run that was cut short keeps its place in the queue and its limit."""
     stored = cell.manifest()
     source = reference if is_cell_file(reference) else cell.name
-    asked = ask(source, Results(cell.folder.parent), venues, stored.rehearsal)
+    resolved = resolve(source, Results(cell.folder.parent), venues, stored.rehearsal)
     kept = ["no_reuse", *(["limit", "queued_at"] if stored.order.state == "open" else [])]
-    order = asked.plan.manifest.order.model_copy(update=stored.order.model_dump(include={*kept}))
-    return _Entry(asked, cell, order)
+    entry = resolved.entry.model_copy(update=stored.order.model_dump(include={*kept}))
+    return _Submitting(resolved, cell, entry)
 
 
-def _run(entries: Sequence[_Entry], observer: Observer, options: _Options) -> Submitted:
-    for cell, times in Counter(entry.cell for entry in entries).items():
+def _run(batch: Sequence[_Submitting], observer: Observer, options: _Options) -> Submitted:
+    for cell, times in Counter(each.cell for each in batch).items():
         if times > 1:
             raise Refused(
                 f"Two of these cells are named {cell.name}, and would share a folder. "
@@ -137,35 +135,35 @@ def _run(entries: Sequence[_Entry], observer: Observer, options: _Options) -> Su
             )
     # Cells that another command is playing are followed afterwards, one at a time, so that they
     # hold back no other cell, and no two commands can wait for each other.
-    busy = [entry for entry in entries if options.follows and queue.is_owned(entry.cell)]
-    rounds = [[entry for entry in entries if entry not in busy], *([entry] for entry in busy)]
-    ran = [_round(each, observer, options) for each in rounds if each]
-    cells = {entry.cell.name: entry.cell for entry in entries}
-    made = {table.name: table for each in ran for table in each.tables}
+    busy = [each for each in batch if options.follows and queue.is_locked(each.cell)]
+    rounds = [[each for each in batch if each not in busy], *([each] for each in busy)]
+    ran = [_round(part, observer, options) for part in rounds if part]
+    cells = {each.cell.name: each.cell for each in batch}
+    made = {table.name: table for part in ran for table in part.tables}
     tables = [made[name] for name in cells if name in made]
     tables = side_by_side([cells[table.name] for table in tables], tables)
-    return Submitted(tables, max((each.exit_code for each in ran), default=Exit.DONE))
+    return Submitted(tables, max((part.exit_code for part in ran), default=Exit.DONE))
 
 
-def _round(entries: Sequence[_Entry], observer: Observer, options: _Options) -> Submitted:
-    with ExitStack() as owned:
-        tickets = []
-        for entry in entries:
-            ticket = take(entry.cell, entry.asked, observer, follow=options.follows)
-            owned.callback(ticket.release)
-            tickets.append(ticket)
+def _round(batch: Sequence[_Submitting], observer: Observer, options: _Options) -> Submitted:
+    with ExitStack() as held:
+        locks = []
+        for each in batch:
+            lock = lock_cell(each.cell, each.resolved, observer, follow=options.follows)
+            held.callback(lock.release)
+            locks.append(lock)
             if not options.fresh:
-                require_same(entry.cell, entry.asked.plan.manifest)
-        for entry, ticket in zip(entries, tickets, strict=True):
-            _enqueue(entry, ticket, observer, options.fresh, options.redo)
+                require_same(each.cell, each.resolved.plan.manifest)
+        for each, lock in zip(batch, locks, strict=True):
+            _enqueue(each, lock, observer, options.fresh, options.redo)
         if options.detach:
-            hand_over(tickets, options.metrics)
+            detach(locks, options.metrics)
             conclusions = []
         else:
-            conclusions = follow(tickets, observer, foreground=True, metrics=options.metrics)
-    exit_code = _exit_code(tickets, conclusions, observer)
+            conclusions = follow(locks, observer, foreground=True, metrics=options.metrics)
+    exit_code = _exit_code(locks, conclusions, observer)
     tables = []
-    for cell in (ticket.cell for ticket in tickets if ticket.cell.exists()):
+    for cell in (lock.cell for lock in locks if lock.cell.exists()):
         try:
             tables += table(cell)
         except FleetError as error:  # it has run, so this is no refusal, and others have tables
@@ -175,28 +173,28 @@ def _round(entries: Sequence[_Entry], observer: Observer, options: _Options) -> 
 
 
 def _enqueue(
-    entry: _Entry, ticket: CellLock, observer: Observer, fresh: bool, redo: Redo | None
+    each: _Submitting, lock: CellLock, observer: Observer, fresh: bool, redo: Redo | None
 ) -> None:
-    ticket.store(entry.asked.plan, observer, fresh=fresh)
+    lock.store(each.resolved.plan, each.entry, observer, fresh=fresh)
     if redo:
-        ticket.redo(redo, observer)
-    with ticket.cell.editing() as manifest:
-        manifest.order = entry.order
-    queue.enqueue(ticket.cell)
-    cell_log(ticket.cell).info("queued", limit=entry.order.limit)
-    for warning in entry.asked.warnings:
-        observer.notice(ticket.cell.name, warning, warning=True)
+        lock.redo(redo, observer)
+    with lock.cell.editing() as manifest:
+        manifest.order = each.entry
+    queue.enqueue(lock.cell)
+    cell_log(lock.cell).info("queued", limit=each.entry.limit)
+    for warning in each.resolved.warnings:
+        observer.notice(lock.cell.name, warning, warning=True)
 
 
 def _exit_code(
-    tickets: Sequence[CellLock], conclusions: Sequence[Conclusion], observer: Observer
+    locks: Sequence[CellLock], conclusions: Sequence[Conclusion], observer: Observer
 ) -> Exit:
     codes = [conclusion.exit_code for conclusion in conclusions]
     if Exit.INTERRUPTED in codes:
         raise KeyboardInterrupt
     refusals = {
-        ticket.cell.name: conclusion.message
-        for ticket, conclusion in zip(tickets, conclusions, strict=False)
+        lock.cell.name: conclusion.message
+        for lock, conclusion in zip(locks, conclusions, strict=False)
         if conclusion.exit_code == Exit.REFUSED
     }
     if refusals and len(refusals) == len(conclusions):

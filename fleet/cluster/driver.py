@@ -1,23 +1,57 @@
-"""The runner's side of a cluster."""
+"""Join a cluster as Ray's driver, and start and call actors on it."""
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fleet.cluster.membership import membership, token_path
 from fleet.cluster.network import Route, route_to, split
 from fleet.cluster.nodes import ClusterUnreachable, Node, TurnedAway, newest
 from fleet.cluster.start import Head, private_ray, start_driver, start_embedded
 from fleet.home import short_hash
-from workers.node.version import source_version
+
+
+class ActorError(Exception):
+    """A call to an actor gave no answer. The message is the last line of Ray's."""
+
+    def __init__(self, kind: Literal["died", "unavailable", "raised"], message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class RemoteActor:
+    """A `workers.node.actor.Actor` on some node."""
+
+    def __init__(self, ray: Any, handle: Any) -> None:
+        self._ray = ray
+        self._handle = handle
+
+    async def call(self, method: str, *arguments: object) -> Any:
+        """Raises `ActorError`, though Ray may take a minute to notice a silent node."""
+        remote, errors = getattr(self._handle, method), self._ray.exceptions
+        if method == "renew":
+            remote = remote.options(concurrency_group="lease")
+        try:
+            return await remote.remote(*arguments)
+        except errors.RayError as error:
+            last_line = str(error).strip().rpartition("\n")[2][:200]
+            if isinstance(error, errors.ActorDiedError):
+                raise ActorError("died", last_line) from error
+            unavailable = isinstance(error, errors.ActorUnavailableError)
+            raise ActorError("unavailable" if unavailable else "raised", last_line) from error
+
+    async def kill(self) -> None:
+        with suppress(self._ray.exceptions.RayError):
+            await asyncio.to_thread(self._ray.kill, self._handle)
 
 
 class Cluster:
-    """What the runner needs of Ray. Every method may block while the head is unreachable."""
+    """All that the runner needs of Ray. Any call may hang while the head is unreachable."""
 
     def __init__(self, head: Head, *, embedded: bool) -> None:
         import ray
@@ -27,39 +61,23 @@ class Cluster:
         self._ray: Any = ray
         self._head = head
         self._embedded = embedded
-        self._version = source_version()
         self._actors = self._ray.remote(num_cpus=0, concurrency_groups={"lease": 1})(Actor)
-        self.died: type[Exception] = ray.exceptions.ActorDiedError
-        self.unavailable: type[Exception] = ray.exceptions.ActorUnavailableError
-        self.error: type[Exception] = ray.exceptions.RayError
 
-    def nodes(self) -> list[Node]:
+    async def nodes(self) -> list[Node]:
         """The live ones. Raises `ClusterUnreachable` once the head is lost."""
-        return newest(node for node in self._head.nodes() if node.alive)
+        return newest(node for node in await asyncio.to_thread(self._head.nodes) if node.alive)
 
-    def start_actor(self, node: Node, address: str, lease: int) -> Any | None:
-        """`None` if the server has one already: perhaps of another machine's or user's runner."""
+    async def start_actor(self, node: Node, address: str, lease: int) -> RemoteActor | None:
+        """`None` if the server at `address` has one already, perhaps from another user's runner."""
         options = self._actors.options(
             name=None if self._embedded else short_hash(node.id, address),
             label_selector={"ray.io/node-id": node.id},
             max_concurrency=100_000,
         )
         try:
-            return options.remote(lease)
+            return RemoteActor(self._ray, await asyncio.to_thread(options.remote, lease))
         except self._ray.exceptions.ActorAlreadyExistsError:
             return None
-
-    def objection(self, node: Node, version: str) -> str | None:
-        """Why an actor with this `source_version` may not play, if it may not."""
-        if self._embedded or version == self._version:
-            return None
-        return (
-            f"its node {node.name or node.ip} has fleet {version}, and this runner "
-            f"{self._version}. Install the same on both"
-        )
-
-    def kill(self, actor: Any) -> None:
-        self._ray.kill(actor)
 
 
 @contextmanager

@@ -1,21 +1,19 @@
-"""What a job has left to play, read from its folder, and the commit of what comes back."""
+"""What is left to play of a stored cell, kept up to date as its shards are committed."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from fleet.protocol import Job
+from fleet.analysis import Rows, Sandbox
 from fleet.store.cases import as_case, unit_starts
 from fleet.store.cell import StoredCell
-from fleet.store.settled import settled
 from workers.columns import common_type
 from workers.node import shard
-from workers.node.messages import Item, Played
-from workers.node.shard import reader
+from workers.node.messages import Item, Outage, ShardResult
 from workers.records import Conversation, Status, storable
 
 RAISES_TO_STOP = 32
@@ -23,33 +21,30 @@ RAISES_TO_STOP = 32
 
 
 class Work:
-    """Conversation n is trial `n % trials` of the plan's case `n // trials`."""
+    """The conversations of a cell's first `limit` cases, and which of them are done.
 
-    def __init__(self, job: Job) -> None:
-        self.cell = StoredCell(job.folder)
-        self.manifest = self.cell.manifest()
-        self.code = self.cell.code()
-        self._cases = self.cell.cases().slice(0, job.limit).combine_chunks()
+    Conversation n is trial `n % trials` of the plan's case `n // trials`. Constructing one reads
+    the whole cell, and moves damaged shards aside.
+    """
+
+    def __init__(self, cell: StoredCell, limit: int | None) -> None:
+        self.cell = cell
+        self.manifest = cell.manifest()
+        self.code = cell.code()
+        self.warnings: list[str] = []
+        self._cases = cell.cases().slice(0, limit).combine_chunks()
         self._trials = self.manifest.trials
-        scan = self.cell.scan()
-        self.warnings = [
-            f"moved a file out of the shards, as {why}: {self.cell.set_aside(path)}"
-            for path, why in scan.damaged.items()
-        ]
-        self._fact_types = scan.fact_types
-        self._raised: Counter[str] = Counter()
-        self._ever_scored = False
-
-        places = {str(name): n for n, name in enumerate(self._cases["id"].to_pylist())}
         self._done = np.zeros(len(self._cases) * self._trials, dtype=bool)
-        for row in settled(scan, self.manifest):
-            self._ever_scored |= row.status == "scored"
-            if row.case_id in places:
-                self._done[places[row.case_id] * self._trials + row.trial] = True
+        self._fact_types: shard.FactTypes = {}
+        self._raised = 0
+        self._ever_scored = False
+        if cell.shard_files():
+            self._read_shards()
         self.goal = len(self._done)
         self.committed = int(self._done.sum())
 
     def pending(self) -> list[range]:
+        """The conversations that were not scored or rejected when the cell was read."""
         edges = np.flatnonzero(np.diff(np.concatenate(([True], self._done, [True]))))
         return [range(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
 
@@ -65,26 +60,24 @@ class Work:
             items.append(Item(number, as_case(row), trial, generation))
         return items
 
-    def condemn(self, number: int, venue: str, status: Status, wreck: Played) -> Played:
-        """Stand in for a conversation that ends its actor or its server whenever it is played."""
-        assert wreck.outage
+    def give_up_on(self, number: int, venue: str, status: Status, outage: Outage) -> ShardResult:
+        """A result for a conversation that ends its actor or its server whenever it is played."""
         (item,) = self.items([number])
-        cause = f"each time it was played, alone too, {venue} went down: {wreck.outage.cause}"
+        cause = f"each time it was played, alone too, {venue} went down: {outage.cause}"
         raised = status == "rejected"
         ended = Conversation(item.case, item.trial, status, storable(cause), raised=raised)
         stamp, generations = self.manifest.stamp, [item.generation]
         content = shard.encode([ended], venue=venue, stamp=stamp, generations=generations)
-        return replace(
-            wreck, content=content, statuses={number: status}, raised=Counter([cause] * raised)
-        )
+        return ShardResult(content, {number: status}, raised=raised, outage=outage)
 
-    def count(self, played: Played) -> None:
-        """Take in a shard that has been committed."""
-        self.committed += len(played.statuses)
-        self._ever_scored |= "scored" in played.statuses.values()
-        self._raised += played.raised
-        if played.content:
-            shard.add_fact_types(self._fact_types, shard.fact_types_in(reader(played.content)))
+    def count(self, result: ShardResult) -> None:
+        """Take account of a shard that has been committed."""
+        self.committed += len(result.statuses)
+        self._ever_scored |= "scored" in result.statuses.values()
+        self._raised += result.raised
+        if result.content:
+            fact_types = shard.fact_types_in(shard.reader(result.content))
+            shard.add_fact_types(self._fact_types, fact_types)
 
     def bench_fault(self) -> str | None:
         """Why it would be a waste to go on, if it would."""
@@ -94,6 +87,19 @@ class Work:
                     f"the fact {name!r} changes type ({' and '.join(sorted(types))}). "
                     "Give it one type in the bench, and submit with --fresh."
                 )
-        if not self._ever_scored and self._raised.total() >= RAISES_TO_STOP:
+        if not self._ever_scored and self._raised >= RAISES_TO_STOP:
             return "the bench raises on every conversation. Mend it, and submit with --fresh."
         return None
+
+    def _read_shards(self) -> None:
+        with Sandbox() as sandbox:
+            rows = Rows.read(self.cell, sandbox)
+        for path, why in rows.scan.damaged.items():
+            moved = self.cell.set_aside(path)
+            self.warnings.append(f"moved a file out of the shards, as {why}: {moved}")
+        self._fact_types = rows.scan.fact_types
+        self._ever_scored = rows.counts.scored > 0
+        done = rows.counted.filter(pc.field("status") != "failed")
+        places = pc.index_in(done["case_id"], self._cases["id"].combine_chunks())
+        numbers = pc.add(pc.multiply(places, pa.scalar(self._trials)), done["trial"])
+        self._done[numbers.drop_null().to_numpy()] = True

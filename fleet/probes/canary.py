@@ -1,4 +1,4 @@
-"""What a few conversations say of a venue, and of the cell's time and cost."""
+"""The canary: a slice of a few conversations, which tests a venue and prices the cell."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from fleet.analysis import OpenCell, Sandbox, query
+from fleet.analysis import OpenCell, Sandbox, named_query
 from fleet.store.cell import StoredCell
-from fleet.store.manifest import Manifest
+from fleet.store.manifest import CellSpec
 from fleet.text import counted
 from workers.node.shard import tokens_of
 from workers.settings import Venue
@@ -22,7 +22,7 @@ WORDY_TOKENS = 16
 
 @dataclass(frozen=True)
 class Canary:
-    """Totals over the conversations that were scored."""
+    """One venue's totals over the canary's scored conversations."""
 
     conversations: int
     calls: int
@@ -44,6 +44,8 @@ class Canary:
 
 @dataclass(frozen=True)
 class Estimate:
+    """The time and cost of the whole cell, scaled up from the canaries."""
+
     conversations: int
     minutes: float
     cost_usd: Decimal
@@ -54,7 +56,7 @@ def read_canary(stored: StoredCell, venue: Venue) -> Canary:
     with Sandbox() as sandbox:
         cell = OpenCell(sandbox, stored)
         scored = sandbox.rows(f"SELECT calls FROM {cell.whole} WHERE status = 'scored'")
-        causes = sandbox.rows(query("causes", rows=cell.whole))
+        causes = sandbox.rows(named_query("causes", rows=cell.whole))
     calls = [call for (own,) in scored for call in own]
     tokens = sum(filter(None, map(tokens_of, calls)), Tokens())
     return Canary(
@@ -71,7 +73,7 @@ def read_canary(stored: StoredCell, venue: Venue) -> Canary:
     )
 
 
-def problems(venue: str, canaries: Mapping[str, Canary], cell: Manifest) -> Iterator[str]:
+def problems(venue: str, canaries: Mapping[str, Canary], cell: CellSpec) -> Iterator[str]:
     canary = canaries[venue]
     yield from canary.unscored
     if canary.thought and cell.model.thinking == "off":
@@ -99,7 +101,7 @@ def warnings(canary: Canary) -> Iterator[str]:
 
 
 def estimate(
-    cell: Manifest, canaries: Mapping[str, Canary], venues: Mapping[str, Venue]
+    cell: CellSpec, canaries: Mapping[str, Canary], venues: Mapping[str, Venue]
 ) -> Estimate | None:
     """Venues pull work, so each plays a share that follows its speed."""
     timed = {name: canary for name, canary in canaries.items() if canary.request_seconds}

@@ -3,34 +3,32 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
 import pyarrow as pa
 
 from fleet.analysis import (
-    FIRST,
-    SECOND,
+    PARITY_REPEAT_SLICE,
+    PARITY_SLICE,
     OpenCell,
     Parity,
-    Play,
+    ParityPlay,
+    ParityScope,
     Sandbox,
-    Scope,
     compare_slices,
-    played_since,
-    record_of,
+    parity_repeat_is_current,
+    parity_slices_date,
     require_same_instrument,
-    second_is_current,
 )
 from fleet.client.observer import Observer
-from fleet.client.resolve import ResolvedCell, ask
+from fleet.client.resolve import ResolvedCell, resolve
 from fleet.errors import Refused, suggest
 from fleet.plan.cell import Plan
-from fleet.probes.sample import SIZE, among, ids, spread
-from fleet.probes.slices import Host, played_again, why_unfinished
-from fleet.probes.slicing import Performance, hosting, require_some_venue
-from fleet.protocol import Ended, Script
+from fleet.probes.probing import Prober, probing, require_some_venue
+from fleet.probes.slices import SIZE, SliceStore, among, ids, spread
+from fleet.protocol import Ended
 from fleet.store.cell import StoredCell
 from fleet.store.results import PathLike, Results
 
@@ -57,24 +55,24 @@ def parity(
     if reference and against:
         raise Refused("Give --reference or --against, not both: each names what venues must match.")
     folder = Results.at(results)
-    asked = _reference_first(ask(cell, folder, venues, rehearse), reference)
-    other = _earlier_run(folder.find(against), asked.plan) if against else None
-    cases = spread(_shared_cases(asked.plan, other) if other else asked.plan.cases, size)
+    resolved = _reference_first(resolve(cell, folder, venues, rehearse), reference)
+    other = _earlier_run(folder.find(against), resolved.plan) if against else None
+    cases = spread(_shared_cases(resolved.plan, other) if other else resolved.plan.cases, size)
     began = time.time()
-    with hosting(asked, folder, "parity", observer or Observer()) as (host, performance):
-        scope = _play_first(host, performance, cases, other, fresh)
-        scope = _play_again(host, performance, scope)
-        found = compare_slices(host.cell, scope)
-        return replace(found, notes=[*found.notes, *_age(host.cell, scope, began)])
+    with probing(resolved, folder, "parity", observer or Observer()) as (slices, prober):
+        scope = _play_first(slices, prober, cases, other, fresh)
+        scope = _play_again(slices, prober, scope)
+        found = compare_slices(slices.cell, scope)
+        return replace(found, notes=[*found.notes, *_age(slices.cell, scope, began)])
 
 
-def _reference_first(asked: ResolvedCell, reference: str | None) -> ResolvedCell:
+def _reference_first(resolved: ResolvedCell, reference: str | None) -> ResolvedCell:
     if reference is None:
-        return asked
-    if reference not in asked.venues:
-        hint = suggest(reference, asked.venues)
+        return resolved
+    if reference not in resolved.venues:
+        hint = suggest(reference, resolved.venues)
         raise Refused(f"--reference names {reference!r}, which is no venue of this cell. {hint}")
-    return replace(asked, venues={reference: asked.venues[reference]} | asked.venues)
+    return replace(resolved, venues={reference: resolved.venues[reference]} | resolved.venues)
 
 
 def _earlier_run(other: StoredCell, plan: Plan) -> StoredCell:
@@ -109,58 +107,74 @@ def _shared_cases(plan: Plan, other: StoredCell) -> pa.Table:
 
 
 def _play_first(
-    host: Host, performance: Performance, cases: pa.Table, other: StoredCell | None, fresh: bool
-) -> Scope:
-    scripts = {venue: host.first_play(venue, cases, fresh=fresh) for venue in host.venues}
-    troubles, unconfirmed, absent = {}, [], {}
-    for venue, (ended, changed) in performance.play(scripts).items():
-        if changed:
-            performance.observer.notice(host.cell.name, played_again(venue, changed))
-        if why := why_unfinished(ended):
-            troubles[venue] = why
-            if ended.ending == "unreachable":
-                absent[venue] = why
-        if ended.key != str(host.cell.slice(FIRST, venue).folder):
-            unconfirmed.append(venue)
-    require_some_venue(host.cell.name, absent, len(host.venues))
-    return Scope(list(host.venues), ids(cases), other, troubles, unconfirmed)
+    slices: SliceStore, prober: Prober, cases: pa.Table, other: StoredCell | None, fresh: bool
+) -> ParityScope:
+    """Bring each venue's slice up to date. A stored one counts only if its venue is unchanged."""
+    probes = {v: probe for v in slices.venues if not fresh and (probe := slices.identity_probe(v))}
+    endings, jobs = prober.play(probes), {}
+    for venue in slices.venues:
+        changes = None
+        if venue in endings:
+            if endings[venue].problem:
+                continue
+            if changes := slices.changes(venue, endings[venue].identities[venue]):
+                prober.observer.notice(slices.cell.name, changes)
+        jobs[venue] = slices.job(PARITY_SLICE, venue, cases, fresh=fresh or bool(changes))
+    endings |= prober.play(jobs)
+    problems = _problems({venue: endings[venue] for venue in slices.venues})
+    absent = {v: why for v, why in problems.items() if endings[v].ending == "unreachable"}
+    require_some_venue(slices, absent)
+    unconfirmed = [venue for venue in slices.venues if venue not in jobs]
+    return ParityScope(list(slices.venues), ids(cases), other, problems, unconfirmed)
 
 
-def _play_again(host: Host, performance: Performance, scope: Scope) -> Scope:
-    def script(venue: str) -> Script[Ended]:
-        stale = not second_is_current(host.cell, venue)
-        first = record_of(host.cell.slice(FIRST, venue), venue)
-        return (yield host.job(SECOND, venue, cases, fresh=stale, held_to=first))
-
-    present = [venue for venue in scope.venues if venue not in scope.troubles]
-    if not present or not len(cases := among(host.plan.cases, _doubtful(host, scope, present))):
+def _play_again(slices: SliceStore, prober: Prober, scope: ParityScope) -> ParityScope:
+    """Have each venue play a part of its slice a second time, to see whether it repeats itself."""
+    present = [venue for venue in scope.venues if venue not in scope.problems]
+    if not present:
         return scope
-    endings = performance.play({venue: script(venue) for venue in present})
-    troubles = {venue: why for venue, ended in endings.items() if (why := why_unfinished(ended))}
-    return replace(scope, troubles={**scope.troubles, **troubles})
+    cases = among(slices.plan.cases, _to_play_again(slices, scope, present))
+    jobs = {
+        venue: slices.job(
+            PARITY_REPEAT_SLICE,
+            venue,
+            cases,
+            fresh=not parity_repeat_is_current(slices.cell, venue),
+            expected=slices.parity_record(venue),
+        )
+        for venue in present
+        if len(cases)
+    }
+    return replace(scope, problems={**scope.problems, **_problems(prober.play(jobs))})
 
 
-def _doubtful(host: Host, scope: Scope, venues: Sequence[str]) -> set[str]:
+def _problems(endings: Mapping[str, Ended]) -> dict[str, str]:
+    return {venue: ended.problem for venue, ended in endings.items() if ended.problem}
+
+
+def _to_play_again(slices: SliceStore, scope: ParityScope, venues: Sequence[str]) -> set[str]:
     """The cases on which any two plays differed, and the first that asked a model."""
     with Sandbox() as sandbox:
-        plays = [Play(sandbox, v, host.cell.slice(FIRST, v), scope.cases) for v in venues]
+        plays = [
+            ParityPlay(sandbox, v, slices.cell.slice(PARITY_SLICE, v), scope.cases) for v in venues
+        ]
         scored = " UNION ALL ".join(f"FROM {play.rows} WHERE status = 'scored'" for play in plays)
         asked = {
             case for (case,) in sandbox.rows(f"SELECT case_id FROM ({scored}) WHERE call_count")
         }
         chosen = set([case for case in scope.cases if case in asked][:PLAYED_AGAIN])
         if scope.against:
-            plays.append(Play(sandbox, scope.against.name, scope.against, scope.cases))
+            plays.append(ParityPlay(sandbox, scope.against.name, scope.against, scope.cases))
         for a, b in combinations(plays, 2):
             found = a.agreement(b)
             chosen.update(found.differing, found.other_replies)
     return chosen
 
 
-def _age(cell: StoredCell, scope: Scope, began: float) -> Iterator[str]:
+def _age(cell: StoredCell, scope: ParityScope, began: float) -> Iterator[str]:
     current = (venue for venue in scope.venues if venue not in scope.unconfirmed)
-    if old := [v for v in current if cell.slice(FIRST, v).manifest().created_at < began]:
+    if old := [v for v in current if cell.slice(PARITY_SLICE, v).manifest().created_at < began]:
         yield (
-            f"Slices stored since {played_since(cell, old)} were used for {', '.join(old)}, whose "
-            "identity has not changed. --fresh plays them again."
+            f"Slices stored since {parity_slices_date(cell, old)} were used for {', '.join(old)}, "
+            "whose identity has not changed. --fresh plays them again."
         )

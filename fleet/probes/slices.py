@@ -1,49 +1,42 @@
-"""A cell as the holder of slices: it stores them, and makes jobs of them."""
+"""Slices: fixed samples of a cell's cases, each stored as a small cell for one venue to play."""
 
 from __future__ import annotations
 
-import hashlib
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fleet.analysis import FIRST, record_of
+from fleet.analysis import PARITY_SLICE, Rows, Sandbox, venue_record
+from fleet.errors import Refused
 from fleet.plan.cell import Plan
-from fleet.probes import silent
-from fleet.probes.sample import among, ids
-from fleet.protocol import Ended, Job, Script
+from fleet.protocol import IdentityProbe, Job
 from fleet.store import locks
-from fleet.store.cases import describe, tabulate
+from fleet.store.cases import describe, unit_starts
 from fleet.store.cell import StoredCell
-from fleet.store.manifest import BenchRecord, Manifest, QueueEntry, VenueRecord, changes
-from workers.settings import ModelSettings, Venue
+from fleet.store.manifest import CellSpec, Manifest, QueueEntry, VenueRecord, changes
+from workers.settings import Identity, Venue
 
-ROLL_CALL = "roll-call"
+SIZE = 576
 
 
 @dataclass(frozen=True)
-class Host:
+class SliceStore:
+    """Stores a cell's slices in its folder, and makes the tasks that play them."""
+
     cell: StoredCell
     plan: Plan
-    template: Job
-    """What its slices' jobs have in common. Its first venue is the reference."""
-    asked_at: float = field(default_factory=time.time)
-    """Marks the slices of one command."""
-
-    @property
-    def venues(self) -> Mapping[str, Venue]:
-        return self.template.venues
-
-    def impatient(self) -> Host:
-        """Its slices end as soon as their venue is lost."""
-        manifest = self.plan.manifest
-        hurried = manifest.model_copy(
-            update={"run": manifest.run.model_copy(update={"patience": 0})}
-        )
-        return replace(self, plan=replace(self.plan, manifest=hurried))
+    venues: dict[str, Venue]
+    """The first is the reference."""
+    secrets: dict[str, str] = field(repr=False)
+    rank: float = 0.0
+    """Of its jobs. By default they go ahead of every cell in the queue."""
+    queued_at: float = field(default_factory=time.time)
+    """Written into each slice, to tell those of one command from another's."""
 
     def job(
         self,
@@ -52,101 +45,114 @@ class Host:
         cases: pa.Table,
         *,
         fresh: bool = False,
-        held_to: VenueRecord | None = None,
+        expected: VenueRecord | None = None,
+        patience: float | None = None,
+        needs_venue_now: bool = True,
+        cap: int | None = None,
     ) -> Job:
-        """Store the slice, and return a job for those of `cases` that it lacks.
+        """Store a venue's slice, and return a job that plays those of `cases` that it lacks.
 
-        `fresh` sets aside what it has, as `--redo` does, so that its ledger stays whole. With
-        `held_to`, the runner refuses a venue that has another identity.
+        `fresh` plays them all again, as `--redo` does, so that the slice's ledger stays whole.
+        With `expected`, the runner refuses a venue that has another identity. The rest are the
+        job's own settings.
         """
-        stored = self.cell.slice(name, venue)
-        asked = self.plan.manifest.model_copy(
-            update={
-                "name": f"{self.cell.name} ({name} on {venue})",
-                "run": self.plan.manifest.run.model_copy(update={"venues": list(self.venues)}),
-            }
-        )
+        stored, asked = self.cell.slice(name, venue), self.plan.manifest
+        run = asked.run.model_copy(update={"venues": list(self.venues)})
+        title = f"{self.cell.name} ({name} on {venue})"
+        spec = Manifest.of(asked, name=title, run=run, trials=1, cases=describe(cases))
         # The runner of a command that was killed may still be committing.
         with locks.held(stored.lock_path("writer")):
             if not stored.exists():
-                StoredCell.create(stored.folder, _blank(asked, cases), cases, self.plan.files)
+                StoredCell.create(stored.folder, spec, cases, self.plan.files)
             with stored.editing() as manifest:
-                self._restock(stored, manifest, asked, cases, fresh=fresh)
-                if held_to:
-                    manifest.venues.setdefault(venue, held_to)
-        only = {venue: self.venues[venue]}
-        return replace(self.template, folder=stored.folder, venues=only, limit=len(cases))
+                self._update(stored, manifest, spec, cases, fresh)
+                if expected:
+                    manifest.venues.setdefault(venue, expected)
+        return Job(
+            folder=stored.folder,
+            venues={venue: self.venues[venue]},
+            secrets=self.secrets,
+            parent=self.cell.folder,
+            rank=self.rank,
+            limit=len(cases),
+            cap=cap,
+            patience=patience,
+            needs_venue_now=needs_venue_now,
+        )
 
-    def first_play(
-        self,
-        venue: str,
-        cases: pa.Table,
-        *,
-        fresh: bool = False,
-        held_to: VenueRecord | None = None,
-    ) -> Script[tuple[Ended, list[str]]]:
-        """Bring a venue's parity slice up to date. Returns how that ended, and what had changed."""
-        changed: list[str] = []
-        if not fresh and (was := record_of(self.cell.slice(FIRST, venue), venue)):
-            roll_call = replace(self, plan=silent_plan(self.plan.manifest))
-            ended = yield roll_call.job(
-                ROLL_CALL, venue, roll_call.plan.cases, fresh=True, held_to=held_to
-            )
-            now = record_of(self.cell.slice(ROLL_CALL, venue), venue)
-            if ended.ending != "done" or not now:
-                return ended, changed
-            changed += changes(_facts(was), _facts(now))
-        job = self.job(FIRST, venue, cases, fresh=fresh or bool(changed), held_to=held_to)
-        return (yield job), changed
+    def parity_record(self, venue: str) -> VenueRecord | None:
+        """The venue as it was when it played its stored parity slice, if it has one."""
+        return venue_record(self.cell.slice(PARITY_SLICE, venue), venue)
 
-    def _restock(
-        self, stored: StoredCell, manifest: Manifest, asked: Manifest, cases: pa.Table, fresh: bool
+    def identity_probe(self, venue: str) -> IdentityProbe | None:
+        """The task that shows whether a venue's stored parity slice still holds, if it has one."""
+        if not self.parity_record(venue):
+            return None
+        return IdentityProbe(
+            name=venue,
+            venue=self.venues[venue],
+            model=self.plan.manifest.model,
+            secrets=self.secrets,
+            folder=self.cell.slice(PARITY_SLICE, venue).folder,
+            parent=self.cell.folder,
+        )
+
+    def changes(self, venue: str, identity: Identity) -> str | None:
+        """A notice of how a venue has changed since its parity slice, which is then out of date.
+
+        The cap counts, as batching can change an answer.
+        """
+        was, now = self.parity_record(venue), self.venues[venue]
+        settings = {"node", "image_digest", "concurrency"}
+        before = was.identity | was.model_dump(include=settings) if was else {}
+        listed = "; ".join(changes(before, identity | now.model_dump(include=settings)))
+        return f"{venue} had changed, so it played its slice again ({listed})." if listed else None
+
+    def _update(
+        self, stored: StoredCell, manifest: Manifest, spec: CellSpec, cases: pa.Table, fresh: bool
     ) -> None:
-        """The cases that are wanted now go first. Those that it has played before stay behind."""
-        rows = stored.scan().read(["case_id", "generation"]).to_pydict()
+        """The cases that are wanted now go first, and those that it has played before follow."""
+        with Sandbox() as sandbox:
+            played = set(map(str, Rows.read(stored, sandbox).counted["case_id"].to_pylist()))
         if fresh:
-            raised = {case: manifest.generation(case, 0) + 1 for case in rows["case_id"]}
-            manifest.generations, manifest.venues = {0: raised}, {}
-            manifest.created_at = time.time()
-        played = zip(rows["case_id"], rows["generation"], strict=True)
-        counting = {case for case, number in played if number == manifest.generation(case, 0)}
-        held = pa.concat_tables([cases, among(self.plan.cases, counting - set(ids(cases)))])
-        stored.write_inputs(held, {} if manifest.bench == asked.bench else self.plan.files)
-        manifest.cases, manifest.bench, manifest.run = describe(held), asked.bench, asked.run
-        manifest.order = QueueEntry(queued_at=self.asked_at)
+            raised = manifest.generations.setdefault(0, {})
+            raised |= {case: manifest.generation(case, 0) + 1 for case in played}
+            manifest.venues, manifest.created_at, played = {}, time.time(), set()
+        held = pa.concat_tables([cases, among(self.plan.cases, played - set(ids(cases)))])
+        stored.write_inputs(held, {} if manifest.bench == spec.bench else self.plan.files)
+        manifest.cases, manifest.bench, manifest.run = describe(held), spec.bench, spec.run
+        manifest.order = QueueEntry(queued_at=self.queued_at)
 
 
-def silent_plan(like: Manifest) -> Plan:
-    """A plan with the same model and settings, which shows only whether a venue is let in."""
-    plan = roll_call_plan(like.model)
-    kept = {"run": like.run, "rehearsal": like.rehearsal}
-    return replace(plan, manifest=plan.manifest.model_copy(update=kept))
+def spread(cases: pa.Table, size: int) -> pa.Table:
+    """Each unit in turn gives the case whose setting of the dials has been drawn least.
+
+    `cases` is a plan, which holds whole units in a seeded order. Ties go by a case's hash, so the
+    choice hangs on the cases alone, and a smaller slice is the start of a larger one.
+    """
+    if size < 1:
+        raise Refused(f"The size must be at least 1, not {size}.")
+    borders = [*unit_starts(cases), len(cases)]
+    turns = deque(
+        start + pc.sort_indices(cases["sha256"][start:stop]).to_numpy().astype(np.int64)
+        for start, stop in islice(pairwise(borders), size)
+    )
+    encoded = cases["dials"].combine_chunks().dictionary_encode()
+    settings, drawn = encoded.indices.to_numpy(), np.zeros(len(encoded.dictionary), np.int64)
+    chosen: list[int] = []
+    while turns and len(chosen) < size:
+        left = turns.popleft()
+        place = int(drawn[settings[left]].argmin())
+        chosen.append(left[place])
+        drawn[settings[left[place]]] += 1
+        if len(left) > 1:
+            turns.append(np.delete(left, place))
+    return cases.take(pa.array(chosen, pa.int64()))
 
 
-def roll_call_plan(model: ModelSettings) -> Plan:
-    source, cases = Path(silent.__file__).read_bytes(), tabulate(silent.Silent().cases())
-    files = {"silent.py": hashlib.sha256(source).hexdigest()}
-    bench = BenchRecord(name=ROLL_CALL, entry="silent:Silent", instrument=files)
-    manifest = Manifest(name=ROLL_CALL, bench=bench, model=model, cases=describe(cases))
-    return Plan(manifest, cases, {"silent.py": source})
+def ids(cases: pa.Table) -> list[str]:
+    return list(map(str, cases["id"].to_pylist()))
 
 
-def played_again(venue: str, changed: list[str]) -> str:
-    return f"{venue} had changed, so it played its slice again ({'; '.join(changed)})."
-
-
-def why_unfinished(ended: Ended) -> str | None:
-    """Why a job on one venue did not reach its end, if it did not."""
-    if ended.ending == "done":
-        return None
-    return (ended.why or next(iter(ended.troubles.values()), f"it was {ended.ending}")).rstrip(".")
-
-
-def _blank(cell: Manifest, cases: pa.Table) -> Manifest:
-    kept = ("name", "id", "rehearsal", "bench", "params", "default_params", "model", "run")
-    return Manifest(cases=describe(cases), **{key: getattr(cell, key) for key in kept})
-
-
-def _facts(record: VenueRecord) -> dict[str, object]:
-    """The cap is among them, as batching can change an answer."""
-    return record.identity | record.model_dump(include={"node", "image_digest", "concurrency"})
+def among(cases: pa.Table, wanted: set[str]) -> pa.Table:
+    return cases.filter(pc.field("id").isin(pa.array(list(wanted), pa.string())))

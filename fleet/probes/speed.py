@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
-from fleet.analysis import PREFIX, Speed, Timing, timing_of
+from fleet.analysis import SPEED_SLICE_PREFIX, Speed, Timing, slice_timing
 from fleet.client import queue
+from fleet.client.connection import progress_of
 from fleet.client.observer import Observer
-from fleet.client.progress_file import read_progress
-from fleet.client.resolve import ask
+from fleet.client.resolve import resolve
 from fleet.config.venues import load_venues
 from fleet.errors import Refused
-from fleet.probes.sample import SIZE, spread
-from fleet.probes.slices import Host, why_unfinished
-from fleet.probes.slicing import hosting, require_some_venue
-from fleet.protocol import Script
+from fleet.probes.probing import Prober, probing, require_some_venue
+from fleet.probes.slices import SIZE, SliceStore, spread
+from fleet.protocol import Ended
 from fleet.store.cell import StoredCell
 from fleet.store.results import PathLike, Results
 from workers import limits
@@ -44,63 +42,61 @@ def speed(
         if not 1 <= cap <= limits.CAP:
             raise Refused(f"A cap must be from 1 to {limits.CAP:,}, not {cap}.")
     folder = Results.at(results)
-    asked = ask(cell, folder, venues, rehearse)
-    cases = spread(asked.plan.cases, size)
-    with hosting(asked, folder, "speed", observer or Observer()) as (host, performance):
-        trials = _Trials(host.impatient(), cases, caps)
-        servers = dict.fromkeys(venue.server for venue in host.venues.values())
-        performance.play({server: trials.on(server) for server in servers}, trials.look)
-        require_some_venue(host.cell.name, trials.absent, len(host.venues))
-    timings = [timing for venue in host.venues for timing in trials.timings[venue]]
-    return Speed(host.cell.name, asked.plan.manifest.rehearsal, timings, trials.troubles)
+    resolved = resolve(cell, folder, venues, rehearse)
+    cases = spread(resolved.plan.cases, size)
+    with probing(resolved, folder, "speed", observer or Observer()) as (slices, prober):
+        timings: dict[str, list[Timing]] = {venue: [] for venue in slices.venues}
+        problems, absent = {}, {}
+        for venue, ended, stored in _play_rounds(slices, prober, cases, caps):
+            if not ended.problem:
+                timings[venue] += filter(None, [slice_timing(stored)])
+                continue
+            problems[venue] = ended.problem
+            if ended.ending == "unreachable" and not timings[venue]:
+                absent[venue] = ended.problem
+        require_some_venue(slices, absent)
+    in_order = [timing for own in timings.values() for timing in own]
+    return Speed(slices.cell.name, resolved.plan.manifest.rehearsal, in_order, problems)
 
 
-class _Trials:
-    """Servers are timed side by side, and on each, one venue at one cap at a time."""
+def _play_rounds(
+    slices: SliceStore, prober: Prober, cases: pa.Table, caps: Sequence[int]
+) -> Iterator[tuple[str, Ended, StoredCell]]:
+    """In each round, every server plays one venue at one cap. A venue that fails plays no more."""
+    waiting: dict[str, deque[int]] = {
+        name: deque(sorted(set(caps or (max(1, venue.concurrency // 4), venue.concurrency))))
+        for name, venue in slices.venues.items()
+    }
+    while any(waiting.values()):
+        jobs, servers = {}, set()
+        for name, venue in slices.venues.items():
+            if waiting[name] and venue.server not in servers:
+                servers.add(venue.server)
+                cap = waiting[name].popleft()
+                jobs[name] = slices.job(
+                    f"{SPEED_SLICE_PREFIX}{cap}", name, cases, fresh=True, cap=cap, patience=0
+                )
+        others = _OtherCells()
+        for name, ended in prober.play(jobs, on_refresh=others.look).items():
+            stored = StoredCell(jobs[name].folder)
+            with stored.editing() as manifest:
+                manifest.shared_with = sorted(others.by_server[slices.venues[name].server])
+            if ended.problem:
+                waiting[name].clear()
+            yield name, ended, stored
 
-    def __init__(self, host: Host, cases: pa.Table, caps: Sequence[int]) -> None:
-        self.timings: dict[str, list[Timing]] = defaultdict(list)
-        self.troubles: dict[str, str] = {}
-        self.absent: dict[str, str] = {}
-        """Those of `troubles` that never answered."""
-        self._host, self._cases, self._caps = host, cases, caps
-        self._company: dict[str, set[str]] = defaultdict(set)
 
-    def on(self, server: str) -> Script[None]:
-        for name, venue in self._host.venues.items():
-            if venue.server == server:
-                own = (max(1, venue.concurrency // 4), venue.concurrency)
-                yield from self._time(name, sorted(set(self._caps or own)))
+class _OtherCells:
+    """The cells that have been seen up on each server. Even a queued one takes the free slots."""
+
+    def __init__(self) -> None:
+        self.by_server: dict[str, set[str]] = defaultdict(set)
+        self.look()
 
     def look(self) -> None:
-        """Note the cells that are up on each server. Even a queued one takes the free slots."""
-        for cell in queue.queued():
+        for cell, progress in progress_of(queue.queued()).items():
             with suppress(Refused):  # its venues file has since gone
-                for server in _servers_in_use(cell):
-                    self._company[server].add(cell.name)
-
-    def _time(self, venue: str, caps: Sequence[int]) -> Script[None]:
-        company = self._company[self._host.venues[venue].server]
-        for cap in caps:
-            company.clear()
-            self.look()
-            job = self._host.job(f"{PREFIX}{cap}", venue, self._cases, fresh=True)
-            ended = yield replace(job, cap=cap)
-            stored = StoredCell(job.folder)
-            with stored.editing() as manifest:
-                manifest.shared_with = sorted(company)
-            if why := why_unfinished(ended):
-                self.troubles[venue] = why
-                if ended.ending == "unreachable" and not self.timings[venue]:
-                    self.absent[venue] = why
-                return
-            self.timings[venue] += filter(None, [timing_of(stored)])
-
-
-def _servers_in_use(cell: StoredCell) -> list[str]:
-    progress = read_progress(cell)
-    if not progress or progress.rehearsal or not (path := cell.manifest().order.venues_file):
-        return []
-    venues = load_venues(Path(path)).venues
-    up = (name for name, venue in progress.venues.items() if venue.state == "up")
-    return [venues[name].server for name in up if name in venues]
+                if not progress.rehearsal and (path := cell.manifest().order.venues_file):
+                    for name, venue in load_venues(Path(path)).venues.items():
+                        if name in progress.venues and progress.venues[name].state == "up":
+                            self.by_server[venue.server].add(cell.name)

@@ -1,1 +1,1 @@
-"""The runner's side of a run: actors, leases, money and commits. `service` is its process."""
+"""The runner: the one process that holds the queue, drives Ray and writes running cells."""

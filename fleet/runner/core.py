@@ -1,288 +1,162 @@
-"""Carries out the scheduler's instructions on actors and on disk, and tells it what happened."""
+"""The runner, apart from its socket and its process."""
 
 from __future__ import annotations
 
 import asyncio
-import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from decimal import Decimal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
-import structlog
-
-from fleet.client.progress_file import clear_progress, write_progress
 from fleet.cluster import Cluster
-from fleet.errors import FleetError, remedy
+from fleet.errors import FleetError
 from fleet.plan.work import Work
-from fleet.protocol import Ended, Ending, Job, Notice, Progress
-from fleet.runner.account import Account
-from fleet.runner.active import BUDGET_SPENT, ActiveJob
-from fleet.runner.link import Link, LinkLost
-from fleet.runner.links import Links
-from fleet.runner.seat import Stay, VenueSeat
+from fleet.protocol import Ended, Holder, Job, Progress, Progressed, Task
+from fleet.runner.actors import ActorPool
+from fleet.runner.admission import admit_by_parity
+from fleet.runner.budget import Account
+from fleet.runner.identity import identify
+from fleet.runner.jobs import RunningJob, explain
+from fleet.runner.metrics.live import LiveMetrics
+from fleet.runner.notices import Emit
+from fleet.runner.rules import watch_rules
 from fleet.scheduler import Scheduler
 from fleet.scheduler import messages as m
+from fleet.scheduler.messages import Ending
 from fleet.store import locks
 from fleet.store.cell import StoredCell
-from workers.client.errors import REPORT_IT
-from workers.node.messages import Outage, Played, Pulse
-from workers.records import Status
+from workers.clock import now
 
+TICK_SECONDS = 1.0
 WRITER_WAIT_SECONDS = 30.0
-
-log = structlog.get_logger()
+IDLE_ACTOR_SECONDS = 15.0
+"""One job often follows another on the same servers, and an actor takes seconds to start."""
 
 
 class Runner:
-    def __init__(self, cluster: Cluster, on_progress: Callable[[Job, Progress], None]) -> None:
+    """Plays every client's jobs through one scheduler, so that they share each server's cap."""
+
+    def __init__(self, cluster: Cluster, metrics: LiveMetrics, socket: str) -> None:
+        """`socket` is the name under which other commands can reach this runner."""
         self._scheduler = Scheduler()
-        self._links = Links(cluster, self._on_pulse, self._on_loss)
-        self._on_progress = on_progress
-        self._jobs: dict[str, ActiveJob] = {}
-        self._left_at: dict[str, float] = {}
-        self._outcomes: dict[str, asyncio.Future[m.Outcome]] = {}
+        self._actors = ActorPool(cluster)
+        self._metrics = metrics
+        self._socket = socket
+        self._jobs: dict[str, tuple[RunningJob, Emit]] = {}
+        self._accounts: dict[Path | None, Account] = {}
+        self._account_users: Counter[Path | None] = Counter()
 
-    async def play(
+    async def run(self) -> None:
+        """Keep time, send progress and release idle actors, until cancelled."""
+        await asyncio.gather(self._tick(), self._release_idle_actors())
+
+    async def close(self) -> None:
+        """Let go of every actor. No task may be running."""
+        await self._actors.close_idle()
+
+    async def run_task(
         self,
-        job: Job,
-        send: Callable[[Notice], None],
-        withdrawn: asyncio.Future[Ending],
-        loading: asyncio.Lock,
+        task: Task,
+        emit: Emit,
+        stop: asyncio.Future[Ending],
+        loading: asyncio.Lock | None = None,
     ) -> Ended:
-        """Play a job until it ends, or until `withdrawn` is given a reason.
+        """Run a task until it ends, or until `stop` is given an ending. Its last event is `Ended`.
 
-        A command's jobs share `loading`, so that a small one cannot overtake a large one.
+        Jobs that share `loading` are read from disk in turn, so that a small one cannot get to
+        the venues ahead of a large one that was submitted before it.
         """
         try:
-            async with loading:
-                writer, work = await asyncio.to_thread(_load, job)
-            with writer:
-                active = ActiveJob(job, work, self._account(job.account or job.folder), send)
-                withdrawn.add_done_callback(lambda why: self._stop(active, why.result()))
-                return await self._see_through(active)
+            if isinstance(task, Job):
+                ended = await self._play(task, emit, stop, loading or asyncio.Lock())
+            else:
+                with self._actors.reserved([task.venue]), self._account(task.parent) as account:
+                    ended = await identify(task, self._actors, account, self._metrics, emit, stop)
         except (FleetError, OSError) as error:
-            return Ended(job.key, "broken", _explain(error))
+            ended = Ended(key=task.key, ending="broken", why=explain(error))
+        self._metrics.end(task, ended.ending)
+        emit(ended)
+        return ended
 
-    async def keep_time(self) -> None:
-        """Tick the scheduler and publish progress, for as long as the runner lives."""
-        while True:
-            self._handle(m.Tick(time.monotonic()))
-            for active in list(self._jobs.values()):
-                with self._guard(active):
-                    if active.was_cancelled():
-                        self._stop(active, "cancelled")
-                    self._publish(active)
-            await asyncio.sleep(1)
-
-    async def release_idle_servers(self, idle_seconds: float = 0.0) -> None:
-        """Let go of the servers that no job has wanted for this long."""
-
-        def is_wanted(server: str) -> bool:
-            recently = time.monotonic() < self._left_at.get(server, 0.0) + idle_seconds
-            return recently or any(seat.venue.server == server for _, seat in self._seats())
-
-        await self._links.close(keep=is_wanted)
-
-    async def _see_through(self, active: ActiveJob) -> Ended:
-        key = active.job.key
-        self._jobs[key] = active
-        self._outcomes[key] = asyncio.get_running_loop().create_future()
-        try:
-            self._handle(m.Tick(time.monotonic()))
-            self._handle(active.for_scheduler())
-            outcome = await self._outcomes[key]
-            for probe in active.probes:
-                probe.cancel()
-            await asyncio.gather(*active.tasks, return_exceptions=True)
-            await asyncio.gather(*(self._leave(active, seat) for seat in active.seats.values()))
-            self._publish(active)
-            clear_progress(active.work.cell)
-            return active.ended(outcome)
-        finally:
-            del self._jobs[key], self._outcomes[key]
-            self._left_at |= {
-                venue.server: time.monotonic() for venue in active.job.venues.values()
-            }
-
-    def _account(self, folder: Path) -> Account:
-        for other in self._jobs.values():
-            if (other.job.account or other.job.folder) == folder:
-                other.account.read_budget()
-                return other.account
-        return Account(StoredCell(folder))
-
-    def _handle(self, event: m.Event) -> None:
-        for instruction in self._scheduler.handle(event):
-            if isinstance(instruction, m.Finish):
-                self._outcomes[instruction.job].set_result(instruction.outcome)
-                continue
-            active = self._jobs[instruction.seat.job]
-            seat = active.seats[instruction.seat.venue]
-            match instruction:
-                case m.Probe():
-                    probe = self._spawn(active, self._probe(active, seat))
-                    active.probes.add(probe)
-                    probe.add_done_callback(active.probes.discard)
-                case m.Start():
-                    self._spawn(active, self._play(active, seat, seat.stay, instruction))
-                case m.Cancel():
-                    self._spawn(active, self._halt(seat.stay))
-
-    def _spawn(self, active: ActiveJob, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        async def guarded() -> None:
-            with self._guard(active):
-                await work
-
-        task = asyncio.create_task(guarded())
-        active.tasks.add(task)
-        task.add_done_callback(active.tasks.discard)
-        task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
-        return task
-
-    @contextmanager
-    def _guard(self, active: ActiveJob) -> Iterator[None]:
-        """A full disk, or any other surprise, stops the job that met it and no other."""
-        try:
-            yield
-        except Exception as error:
-            log.exception("job broken", job=active.job.key)
-            self._stop(active, "broken", _explain(error))
-
-    def _stop(self, active: ActiveJob, ending: Ending, why: str = "") -> None:
-        if not active.stop and self._jobs.get(active.job.key) is active:
-            active.stop = ending, why
-            self._handle(m.JobWithdrawn(active.job.key))
-
-    async def _probe(self, active: ActiveJob, seat: VenueSeat) -> None:
-        try:
-            link = await self._links.to(seat.venue)
-            if not seat.stay or seat.stay.link is not link:
-                seat.tabs.append(active.account.open(active.work.cell, seat.name))
-                seat.stay, seat.collected = Stay(link, seat.tabs[-1]), 0
-            answer = await link.call("check", active.order(seat, seat.stay))
-        except LinkLost as loss:
-            answer = Outage(str(loss))
-        if seat.state == "out":
-            return
-        if outage := answer if isinstance(answer, Outage) else active.admit(seat, answer):
-            self._lose(active, seat, outage)
-        else:
-            self._handle(m.SeatReady(m.Seat(active.job.key, seat.name)))
+    def progress(self) -> dict[str, Progress]:
+        """Of the jobs that are in the scheduler's queue, by key."""
+        return {key: job.progress() for key, (job, _) in self._jobs.items() if job.assignments}
 
     async def _play(
-        self, active: ActiveJob, seat: VenueSeat, stay: Stay | None, start: m.Start
-    ) -> None:
-        assert stay, "the scheduler starts shards only on a seat that has passed its check"
-        ended = m.ShardEnded(start.shard)
-        seat.shards += 1
-        with self._guard(active):
-            active.record(seat, stay, stay.tab.report)
-            try:
-                items = active.work.items(start.items)
-                await stay.link.call("accept", stay.tab.id, start.shard, items)
-                self._handle(m.ShardDrained(start.shard))
-                played: Played = await stay.link.call("collect", start.shard)
-                # A conversation can bring down a model server as well as an actor.
-                blame: Status | None = "failed" if _went_down(active, played) else None
-            except LinkLost as loss:
-                played = Played(None, {}, Counter(), stay.tab.report, Outage(str(loss)))
-                blame = "rejected" if loss.crashed else None
-            if blame and start.last_chance:
-                played = active.work.condemn(start.items[0], seat.name, blame, played)
-            if played.outage and seat.stay is stay and seat.state == "up":
-                self._lose(active, seat, played.outage)
-            await self._commit(active, seat, stay, played)
-            ended = m.ShardEnded(start.shard, played.statuses.keys(), crashed=bool(blame))
-        seat.shards -= 1
-        if seat.state == "out" and not seat.shards:
-            self._spawn(active, self._leave(active, seat))
-        self._handle(ended)
+        self, job: Job, emit: Emit, stop: asyncio.Future[Ending], loading: asyncio.Lock
+    ) -> Ended:
+        async with loading:
+            held, work = await asyncio.to_thread(self._load, job)
+        with held, self._actors.reserved(job.venues.values()):
+            account = held.enter_context(self._account(job.parent or job.folder))
+            running = RunningJob(job, work, account, self._actors, self._schedule, emit)
+            self._jobs[job.key] = running, emit
+            held.callback(self._jobs.pop, job.key)
+            stop.add_done_callback(lambda _: running.stop(stop.result()))
+            self._begin(running, emit)
+            ended = await running.end()
+            self._publish(running, emit)
+            return ended
 
-    async def _commit(self, active: ActiveJob, seat: VenueSeat, stay: Stay, played: Played) -> None:
-        # The ledger comes first, so that it never shows less than the shards hold.
-        active.record(seat, stay, played.report)
-        if played.content:
-            await asyncio.to_thread(active.work.cell.commit, played.content)
-            seat.count(played)
-            active.work.count(played)
-            if fault := active.work.bench_fault():
-                self._stop(active, "bench", fault)
-            elif seat.rejects_everything and played.refusal and active.has_other_venue(seat):
-                cause = f"it rejects all that it is asked ({played.refusal}). See --redo rejected"
-                self._lose(active, seat, Outage(cause, for_good=True))
+    def _load(self, job: Job) -> tuple[ExitStack, Work]:
+        """The lock that lets this runner alone write the cell, and what is left to play."""
+        cell = StoredCell(job.folder)
+        if not (lock := locks.acquire(cell.lock_path("writer"), wait=WRITER_WAIT_SECONDS)):
+            raise FleetError("another runner is still writing to it.")
+        with ExitStack() as held:
+            locks.sign(held.enter_context(lock), Holder(socket=self._socket, key=job.key).encode())
+            work = Work(cell, job.limit)
+            return held.pop_all(), work
 
-    async def _halt(self, stay: Stay | None) -> None:
-        with suppress(LinkLost):
-            if stay:
-                await stay.link.call("halt", stay.tab.id)
+    def _begin(self, running: RunningJob, emit: Emit) -> None:
+        # A cancel that came before the lock was signed could not reach this runner.
+        if running.work.manifest.order.state == "cancelled":
+            running.stop("cancelled")
+        elif running.job.require_parity:
+            running.spawn(admit_by_parity(running, self.run_task, emit), cancellable=True)
+        else:
+            running.add_venues(running.job.venues)
+        if not running.job.parent:
+            running.spawn(watch_rules(running))
 
-    async def _leave(self, active: ActiveJob, seat: VenueSeat) -> None:
-        """Close the seat's stay, and settle its allowance."""
-        with self._guard(active), suppress(LinkLost):
-            stay = seat.stay
-            if stay and stay.link.started:
-                if report := await stay.link.call("close", stay.tab.id):
-                    active.record(seat, stay, report)
-                    stay.tab.settle(report)
-                seat.stay = None
+    @contextmanager
+    def _account(self, folder: Path | None) -> Iterator[Account]:
+        """A cell and its slices share one account while any of them is running."""
+        if self._account_users[folder]:
+            self._accounts[folder].read_budget()
+        else:
+            self._accounts[folder] = Account(StoredCell(folder) if folder else None)
+        self._account_users[folder] += 1
+        try:
+            yield self._accounts[folder]
+        finally:
+            self._account_users[folder] -= 1
+            if not self._account_users[folder]:
+                del self._accounts[folder], self._account_users[folder]
 
-    def _lose(self, active: ActiveJob, seat: VenueSeat, outage: Outage) -> None:
-        active.lose(seat, outage)
-        if outage.for_good and not seat.shards:
-            self._spawn(active, self._leave(active, seat))
-        self._handle(m.SeatLost(m.Seat(active.job.key, seat.name), outage.for_good))
+    def _schedule(self, event: m.Event) -> None:
+        for instruction in self._scheduler.handle(event):
+            if isinstance(instruction, m.FinishJob):
+                self._jobs[instruction.job][0].finished.set_result(instruction.ending)
+            else:
+                self._jobs[instruction.assignment.job][0].carry_out(instruction)
 
-    def _on_pulse(self, link: Link, pulse: Pulse) -> Mapping[str, Decimal]:
-        grants = {}
-        for active, seat in self._seats():
-            stay = seat.stay
-            if stay and stay.link is link and stay.tab.id in pulse.reports:
-                with self._guard(active):
-                    active.record(seat, stay, pulse.reports[stay.tab.id])
-                    if total := stay.tab.top_up():
-                        grants[stay.tab.id] = total
-                    elif stay.tab.exhausted and seat.state != "out":
-                        self._lose(active, seat, BUDGET_SPENT)
-        return grants
+    async def _tick(self) -> None:
+        while True:
+            self._schedule(m.Tick(now()))
+            for running, emit in list(self._jobs.values()):
+                self._publish(running, emit)
+            await asyncio.sleep(TICK_SECONDS)
 
-    def _on_loss(self, link: Link, loss: LinkLost) -> None:
-        for active, seat in self._seats():
-            if seat.stay and seat.stay.link is link and seat.state == "up":
-                self._lose(active, seat, Outage(str(loss)))
+    def _publish(self, running: RunningJob, emit: Emit) -> None:
+        if running.assignments:
+            with running.guard():
+                running.sample()
+                progress = running.progress()
+                self._metrics.update(running.job, progress)
+                emit(Progressed(key=running.job.key, progress=progress))
 
-    def _seats(self) -> list[tuple[ActiveJob, VenueSeat]]:
-        return [(active, seat) for active in self._jobs.values() for seat in active.seats.values()]
-
-    def _publish(self, active: ActiveJob) -> None:
-        progress = active.progress()
-        write_progress(active.work.cell, progress)
-        self._on_progress(active.job, progress)
-
-
-def _load(job: Job) -> tuple[ExitStack, Work]:
-    """What is left to play, and the lock that lets this runner alone write it."""
-    cell = StoredCell(job.folder)
-    lock = locks.acquire(cell.lock_path("writer"), wait=WRITER_WAIT_SECONDS)
-    if lock is None:
-        raise FleetError("another runner is still writing to it.")
-    with ExitStack() as held:
-        held.enter_context(lock)
-        clear_progress(cell)
-        work = Work(job)
-        return held.pop_all(), work
-
-
-def _went_down(active: ActiveJob, played: Played) -> bool:
-    return bool(played.outage and not played.outage.for_good and not active.stop)
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, OSError):
-        what = f"its results cannot be written ({error.strerror}). What was committed is whole."
-        return f"{what} {remedy(error)}"
-    return (
-        str(error) if isinstance(error, FleetError) else f"the runner met {error!r}. {REPORT_IT}."
-    )
+    async def _release_idle_actors(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            await self._actors.close_idle(IDLE_ACTOR_SECONDS)

@@ -1,164 +1,184 @@
-"""The runner's process. It serves every command of one user, and ends with the last of them.
-
-Ray lives here and nowhere else, so its chatter goes to the runner's log, and a driver that Ray ends
-costs no command its life.
-"""
+"""The runner's JSON API. `fleet.protocol` lists the routes."""
 
 from __future__ import annotations
 
 import asyncio
+import json
 import os
-import signal
 import socket
-import sys
-import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import count
+from typing import TypeVar
 
-import structlog
+from aiohttp import web
 
-from fleet.cluster import Cluster, ClusterUnreachable, connected
-from fleet.protocol import (
-    Ending,
-    Hello,
-    Job,
-    Message,
-    RunnerPlace,
-    Withdraw,
-    encode,
-    receive_from,
-)
+from fleet.protocol import Hello, JobEvent, Notice, Payload, Stop, Submission, Task
 from fleet.runner.core import Runner
-from fleet.runner.metrics.board import Board
-from fleet.runner.metrics.endpoint import Endpoint
-from fleet.store import locks
+from fleet.runner.metrics.exporter import Exporter
+from fleet.scheduler.messages import Ending
+from workers.clock import now
 
-FIRST_CALL_SECONDS = 5.0
-IDLE_ACTOR_SECONDS = 15.0
-"""One job often follows another on the same servers, and an actor takes seconds to start."""
+FIRST_CLIENT_SECONDS = 5.0
+"""How long a new runner waits for the command that started it."""
 LINGER_POLL_SECONDS = 0.1
+REFUSAL_SECONDS = 1.0
 
-log = structlog.get_logger()
+P = TypeVar("P", bound=Payload)
 
 
-class Service:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._board = Board()
-        self._metrics = Endpoint(self._board)
-        self._runner = Runner(cluster, self._board.update)
-        self._callers = 0
-        self._last_hang_up = 0.0
-        self._done = asyncio.Event()
+@dataclass(eq=False)
+class _Client:
+    """One command, from its `Hello` until it has hung up and its tasks have ended."""
+
+    events: asyncio.Queue[Hello | JobEvent] = field(default_factory=asyncio.Queue)
+    stops: dict[str, asyncio.Future[Ending]] = field(default_factory=dict)
+    """For each of its tasks that has not ended, by key."""
+    loading: asyncio.Lock = field(default_factory=asyncio.Lock)
+    connected: bool = True
+    warned_of_metrics: bool = False
+
+    def stop(self, key: str, ending: Ending) -> None:
+        if key in self.stops and not self.stops[key].done():
+            self.stops[key].set_result(ending)
+
+
+class Server:
+    """Takes commands' requests to a `Runner`, and its events back to them."""
+
+    def __init__(self, runner: Runner, exporter: Exporter) -> None:
+        self._runner = runner
+        self._exporter = exporter
+        self._clients: dict[int, _Client] = {}
+        self._numbers = count(1)
+        self._last_left_at = 0.0
+        self._unwanted = asyncio.Event()
+        self._tasks = asyncio.TaskGroup()
 
     async def serve(self, listener: socket.socket) -> None:
-        loop = asyncio.get_running_loop()
-        server = await asyncio.start_unix_server(self._attend, sock=listener)
-        loop.call_later(FIRST_CALL_SECONDS, self._end_if_unwanted)
-        async with asyncio.TaskGroup() as group:
-            chores = (self._runner.keep_time(), self._release_servers(), self._watch_head())
-            tasks = [group.create_task(chore) for chore in (*chores, self._metrics.serve())]
-            await self._done.wait()
-            server.close()
-            await self._runner.release_idle_servers()
-            for task in tasks:
+        """Serve until the last client has gone. An error that no job caught is raised."""
+        routes = [
+            web.get("/events", self._events, allow_head=False),
+            web.post("/clients/{client:[0-9]+}/jobs", self._submit),
+            web.delete("/clients/{client:[0-9]+}", self._goodbye),
+            web.get("/jobs", self._progress),
+            web.post("/stop", self._stop),
+        ]
+        async with self._tasks, _serving(listener, routes):
+            asyncio.get_running_loop().call_later(FIRST_CLIENT_SECONDS, self._end_if_unwanted)
+            loops = [
+                self._tasks.create_task(c) for c in (self._runner.run(), self._exporter.serve())
+            ]
+            await self._unwanted.wait()
+            await self._runner.close()
+            for task in loops:
                 task.cancel()
 
-    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Play one command's jobs. They are withdrawn if it goes, however it goes."""
-
-        def send(message: Message) -> None:
-            if not writer.is_closing():
-                writer.write(encode(message))
-
-        async def play(job: Job, withdrawal: asyncio.Future[Ending]) -> None:
-            ended = await self._runner.play(job, send, withdrawal, loading)
-            self._board.end(job, ended.ending)
-            send(ended)
-
-        if self._done.is_set():
-            writer.close()
-            return
-        self._callers += 1
-        send(Hello(os.getpid()))
-        loading = asyncio.Lock()
-        withdrawals: dict[str, asyncio.Future[Ending]] = {}
+    async def _events(self, request: web.Request) -> web.StreamResponse:
+        if self._unwanted.is_set():
+            raise web.HTTPServiceUnavailable(text="this runner is exiting")
+        number, client = next(self._numbers), _Client()
+        self._clients[number] = client
+        client.events.put_nowait(Hello(pid=os.getpid(), client=number))
+        response = web.StreamResponse(headers={"Content-Type": "application/jsonl"})
         try:
-            async with asyncio.TaskGroup() as jobs:
-                with suppress(EOFError, ConnectionError):
-                    while True:
-                        match await receive_from(reader):
-                            case Job() as job:
-                                await self._metrics.open_for(job, send)
-                                withdrawals[job.key] = asyncio.Future()
-                                jobs.create_task(play(job, withdrawals[job.key]))
-                            case Withdraw(key, why) if not withdrawals[key].done():
-                                withdrawals[key].set_result(why)
-                for withdrawal in withdrawals.values():
-                    if not withdrawal.done():
-                        withdrawal.set_result("interrupted")
-        except Exception:
-            log.exception("the runner has failed")
-            os._exit(1)  # its state is in doubt, and its callers will start another
-        self._callers -= 1
-        self._last_hang_up = time.monotonic()
-        self._end_if_unwanted()
-        if self._done.is_set() and not writer.is_closing():
-            # The last caller learns of this process's end, Ray's included, from the socket's.
-            os.dup(writer.get_extra_info("socket").fileno())
-        writer.close()
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                while True:
+                    await response.write((await client.events.get()).encode())
+        finally:
+            self._disconnect(client)
+        return response
+
+    async def _submit(self, request: web.Request) -> web.Response:
+        submission, client = await _body(request, Submission), self._client(request)
+        warning = await self._exporter.open(submission.metrics)
+        keys = [task.key for task in submission.tasks]
+        if not client.connected or len({*keys, *client.stops}) < len(keys) + len(client.stops):
+            raise web.HTTPConflict(text="the client has hung up, or has one of these tasks already")
+        if warning and keys and not client.warned_of_metrics:
+            client.warned_of_metrics = True
+            client.events.put_nowait(Notice(key=keys[0], text=warning, kind="warning"))
+        for task in submission.tasks:
+            client.stops[task.key] = asyncio.Future()
+            self._tasks.create_task(self._run(client, task))
+        return web.json_response({})
+
+    async def _goodbye(self, request: web.Request) -> web.Response:
+        self._disconnect(self._client(request))
+        return web.json_response({"exiting": self._unwanted.is_set()})
+
+    async def _progress(self, _: web.Request) -> web.Response:
+        jobs = self._runner.progress()
+        return web.json_response({key: each.model_dump(mode="json") for key, each in jobs.items()})
+
+    async def _stop(self, request: web.Request) -> web.Response:
+        stop = await _body(request, Stop)
+        for client in self._clients.values():
+            client.stop(stop.key, stop.ending)
+        return web.json_response({})
+
+    async def _run(self, client: _Client, task: Task) -> None:
+        emit = client.events.put_nowait
+        await self._runner.run_task(task, emit, client.stops[task.key], client.loading)
+        del client.stops[task.key]
+        self._forget_departed()
+
+    def _client(self, request: web.Request) -> _Client:
+        if not (client := self._clients.get(int(request.match_info["client"]))):
+            raise web.HTTPNotFound(text="there is no such client")
+        return client
+
+    def _disconnect(self, client: _Client) -> None:
+        client.connected = False
+        for key in client.stops:
+            client.stop(key, "interrupted")
+        self._forget_departed()
+
+    def _forget_departed(self) -> None:
+        for number, client in list(self._clients.items()):
+            if not client.connected and not client.stops:
+                del self._clients[number]
+                self._last_left_at = now()
+                self._end_if_unwanted()
 
     def _end_if_unwanted(self) -> None:
         """Stay for the scrape that takes the last values. No command waits for that."""
-        if self._callers:
+        if self._clients:
             return
-        if self._metrics.expects_scrape(since=self._last_hang_up):
+        if self._exporter.expects_scrape(since=self._last_left_at):
             asyncio.get_running_loop().call_later(LINGER_POLL_SECONDS, self._end_if_unwanted)
         else:
-            self._done.set()
-
-    async def _release_servers(self) -> None:
-        while True:
-            await asyncio.sleep(1)
-            await self._runner.release_idle_servers(IDLE_ACTOR_SECONDS)
-
-    async def _watch_head(self) -> None:
-        """Ray takes a minute to give up on a lost head, and never joins its successor."""
-        while True:
-            try:
-                await asyncio.to_thread(self._cluster.nodes)
-            except ClusterUnreachable:
-                log.exception("the cluster's head is lost")
-                os._exit(1)
-            await asyncio.sleep(2)
+            self._unwanted.set()
 
 
-def main(place: RunnerPlace) -> None:
-    lock = locks.acquire(place.lock)
-    if lock is None:
-        return
-    place.socket.unlink(missing_ok=True)
-    with lock, socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(place.socket))
-        listener.listen()
-        log.info("runner started", pid=os.getpid(), cluster=place.cluster)
-        try:
-            with connected(place.cluster) as cluster:
-                signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Ray's handler would unwind the loop
-                asyncio.run(Service(cluster).serve(listener))
-        except ClusterUnreachable as trouble:
-            _turn_away(listener, str(trouble))
-        finally:
-            place.socket.unlink(missing_ok=True)
+async def refuse(listener: socket.socket, refusal: str) -> None:
+    """Tell the commands that are waiting why there will be no runner."""
+
+    async def events(_: web.Request) -> web.Response:
+        return web.Response(body=Hello(pid=os.getpid(), refusal=refusal).encode())
+
+    async with _serving(listener, [web.get("/events", events)]):
+        await asyncio.sleep(REFUSAL_SECONDS)
 
 
-def _turn_away(listener: socket.socket, trouble: str) -> None:
-    """Tell those who are waiting why there will be no runner."""
-    deadline = time.monotonic() + 1
-    listener.settimeout(1)
-    while time.monotonic() < deadline:
-        with suppress(OSError), listener.accept()[0] as caller:
-            caller.sendall(encode(Hello(os.getpid(), trouble)))
+@asynccontextmanager
+async def _serving(listener: socket.socket, routes: list[web.RouteDef]) -> AsyncIterator[None]:
+    app = web.Application(client_max_size=0)  # no limit: only this user can reach the socket
+    app.add_routes(routes)
+    # Cancelling a handler is how it learns that its client has hung up.
+    http = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    await http.setup()
+    try:
+        await web.SockSite(http, listener).start()
+        yield
+    finally:
+        await http.cleanup()
 
 
-if __name__ == "__main__":
-    main(RunnerPlace(sys.argv[1] or None))
+async def _body(request: web.Request, kind: type[P]) -> P:
+    try:
+        return kind.model_validate(json.loads(await request.read()))
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=str(error)) from None

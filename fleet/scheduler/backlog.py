@@ -11,6 +11,11 @@ CRASHES_TO_SUSPECT = 2
 
 
 class Backlog:
+    """Hands out a job's pending conversations in order, and takes back those not played.
+
+    A suspect is a conversation that was in flight at several crashes, and may be their cause.
+    """
+
     def __init__(self, pending: Iterable[range], unit_starts: Sequence[int]) -> None:
         self._runs = deque(run for run in pending if run)
         self._unit_starts = unit_starts

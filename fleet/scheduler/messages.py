@@ -1,35 +1,59 @@
-"""What the scheduler hears, and what it orders.
+"""The events that the scheduler takes, and the instructions that it gives.
 
-A job's conversations are numbered in the order of its plan. The runner owes the scheduler one
-`SeatReady` or `SeatLost` for each `Probe`, and one `ShardEnded` for each `Start`.
+A job's conversations are numbered in the order of its plan. The runner answers each `CheckVenue`
+with one `CheckPassed` or `CheckFailed`, and each `StartShard` with one `ShardEnded`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
+
+Ending = Literal[
+    "done",  # nothing is pending, up to the limit
+    "unreachable",  # no venue passed its check
+    "changed",  # as that, and a venue was refused because its identity had changed
+    "stranded",  # every venue was lost
+    "budget",  # the next request could pass it
+    "bench",  # the bench raises on everything, or a fact changes type
+    "stopped",  # by a watch rule
+    "cancelled",
+    "interrupted",
+    "broken",  # the disk is full, the stored cell cannot be read, or no runner stays up
+]
+"""Why a job ended. `fleet.protocol.CONSEQUENCES` says what each means for its cell."""
+
+VenueState = Literal["checking", "up", "down", "out"]
+"""A venue that is `down` is checked again every few seconds. One that is `out` is not."""
 
 
-class Seat(NamedTuple):
-    """One job on one venue."""
+@dataclass(eq=False, slots=True)
+class Assignment:
+    """One job on one venue, and the head's only record of that venue's health.
+
+    The runner makes it and reads it. Only the scheduler changes it.
+    """
 
     job: str
     venue: str
-
-
-class Place(NamedTuple):
-    """A venue that a job may use. Venues on one server take turns at it."""
-
-    venue: str
     server: str
+    """Venues on one server take turns at it."""
     cap: int
+    state: VenueState = "checking"
+    cause: str | None = None
+    """Why it is down or out."""
+    shards: int = 0
+    """Those that it holds now."""
+    played: int = 0
+    losses: int = 0
+    """Since it last finished a conversation."""
 
 
 @dataclass(frozen=True, slots=True)
 class JobAdded:
     job: str
-    places: Sequence[Place]
+    assignments: Sequence[Assignment]
     pending: Sequence[range]
     unit_starts: Sequence[int] = ()
     """The number of each unit's first conversation, ascending."""
@@ -39,29 +63,50 @@ class JobAdded:
     gather: float = 10.0
     """How long the first venue waits for the others, so that a small job is shared too."""
     patience: float = 600.0
+    """How long the job waits when every venue is down."""
     needs_venue_now: bool = False
     """Give up at once if no venue passes its first check."""
 
 
 @dataclass(frozen=True, slots=True)
-class JobWithdrawn:
+class JobStopped:
+    """Start no more of the job's shards. It finishes with this ending, unless it is done."""
+
     job: str
+    ending: Ending
 
 
 @dataclass(frozen=True, slots=True)
-class SeatReady:
-    seat: Seat
+class VenueAdded:
+    """A job that is under way may use one more venue."""
+
+    assignment: Assignment
 
 
 @dataclass(frozen=True, slots=True)
-class SeatLost:
-    seat: Seat
-    for_good: bool = False
+class CheckPassed:
+    assignment: Assignment
+
+
+@dataclass(frozen=True, slots=True)
+class CheckFailed:
+    assignment: Assignment
+    cause: str
+    permanent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class VenueLost:
+    """Something other than a check has shown that the venue cannot play."""
+
+    assignment: Assignment
+    cause: str
+    permanent: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class ShardDrained:
-    """The server has begun nearly all of this shard, and its slots will soon empty."""
+    """The actor has begun nearly all of this shard, and its slots will soon empty."""
 
     shard: int
 
@@ -80,18 +125,28 @@ class Tick:
     now: float
 
 
-Event = JobAdded | JobWithdrawn | SeatReady | SeatLost | ShardDrained | ShardEnded | Tick
+Event = (
+    JobAdded
+    | JobStopped
+    | VenueAdded
+    | CheckPassed
+    | CheckFailed
+    | VenueLost
+    | ShardDrained
+    | ShardEnded
+    | Tick
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Probe:
-    seat: Seat
+class CheckVenue:
+    assignment: Assignment
 
 
 @dataclass(frozen=True, slots=True)
-class Start:
+class StartShard:
+    assignment: Assignment
     shard: int
-    seat: Seat
     items: Sequence[int]
     last_chance: bool = False
     """It holds one conversation, which has crashed alone before. If it does so again, the runner
@@ -99,21 +154,26 @@ class Start:
 
 
 @dataclass(frozen=True, slots=True)
-class Cancel:
-    """Stop this seat's shards, which end with what they have finished."""
+class HaltShards:
+    """End the assignment's shards with what they have finished."""
 
-    seat: Seat
-
-
-Outcome = Literal["done", "withdrawn", "unreachable", "stranded"]
+    assignment: Assignment
 
 
 @dataclass(frozen=True, slots=True)
-class Finish:
-    """The job is forgotten. `unreachable`: no venue ever let it in. `stranded`: none is left."""
+class Announce:
+    """Tell the user that the venue is now down, out or back."""
+
+    assignment: Assignment
+
+
+@dataclass(frozen=True, slots=True)
+class FinishJob:
+    """The job holds no shard, and the scheduler has forgotten it."""
 
     job: str
-    outcome: Outcome
+    ending: Ending
 
 
-Instruction = Probe | Start | Cancel | Finish
+VenueInstruction = CheckVenue | StartShard | HaltShards | Announce
+Instruction = VenueInstruction | FinishJob

@@ -28,6 +28,8 @@ from workers.node.shard import parquet
 
 MANIFEST = "manifest.json"
 
+ProbeCommand = Literal["check", "parity", "speed"]
+
 
 @dataclass(frozen=True)
 class StoredCell:
@@ -65,9 +67,11 @@ class StoredCell:
     def exists(self) -> bool:
         return (self.folder / MANIFEST).is_file()
 
-    def lock_path(self, role: Literal["owner", "writer", "manifest"]) -> Path:
-        """The lock of the client (`owner`), of the runner (`writer`) or of a manifest edit.
+    def lock_path(self, role: Literal["owner", "writer", "manifest"] | ProbeCommand) -> Path:
+        """One of the cell's locks.
 
+        `owner` is held by the command that plays it, `writer` by the runner, `manifest` during an
+        edit, and a probe command's own while its slices are played.
         Locks are beside the folder, so that moving it aside does not move them.
         """
         return self.folder.parent / ".locks" / f"{self.name}.{role}"

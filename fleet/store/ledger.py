@@ -1,6 +1,6 @@
 """The append-only record of what venues were asked.
 
-Each stay of a cell on a venue has a file of running totals, so its last whole line says it all.
+Each session of a cell on a venue has a file of running totals, so its last whole line says it all.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ TAIL_BYTES = 16_384
 
 
 class Entry(BaseModel, frozen=True):
-    """The totals of one stay so far."""
+    """The totals of one session so far."""
 
     venue: str
     usage: Usage = Usage()
@@ -32,7 +32,7 @@ class Entry(BaseModel, frozen=True):
 
     @property
     def held_usd(self) -> Decimal:
-        """What a budget is charged: an allowance that was never settled may have been spent."""
+        """What a budget is charged: with no final count, the whole allowance may be spent."""
         charged = self.usage.charged_usd
         return charged if self.settled else max(charged, self.granted_usd)
 

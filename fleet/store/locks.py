@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-GLANCE_SECONDS = 0.2
+POLL_SECONDS = 0.02
+BRIEF_SECONDS = 0.2
 """Long enough to outlast another process's `is_held`, which takes the lock for an instant."""
 
 
-def acquire(path: Path, *, wait: float = GLANCE_SECONDS) -> IO[bytes] | None:
+def acquire(path: Path, *, wait: float = BRIEF_SECONDS) -> IO[bytes] | None:
     """Take the lock and return its file, which holds it until closed. `None` if it is taken."""
     path.parent.mkdir(parents=True, exist_ok=True)
     file = path.open("a+b", buffering=0)
@@ -22,7 +23,7 @@ def acquire(path: Path, *, wait: float = GLANCE_SECONDS) -> IO[bytes] | None:
         if time.monotonic() >= deadline:
             file.close()
             return None
-        time.sleep(0.02)
+        time.sleep(POLL_SECONDS)
     return file
 
 
@@ -32,6 +33,22 @@ def is_held(path: Path) -> bool:
             return not _try(file, fcntl.LOCK_SH)
     except FileNotFoundError:
         return False
+
+
+def wait_until_free(path: Path, seconds: float, *, signed: bytes | None = None) -> bool:
+    """False if the lock is still held after that long. With `signed`, only that holder counts."""
+    deadline = time.monotonic() + seconds
+    while is_held(path) and (signed is None or path.read_bytes() == signed):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(POLL_SECONDS)
+    return True
+
+
+def sign(lock: IO[bytes], content: bytes) -> None:
+    """Replace what a held lock's file contains, to tell other processes who holds it."""
+    lock.truncate(0)
+    lock.write(content)
 
 
 @contextmanager

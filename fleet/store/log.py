@@ -12,7 +12,7 @@ from fleet.store.cell import StoredCell
 
 
 class _Appender:
-    """Opens the file for each line, as the runner and the cell's owner both write to it."""
+    """Opens the file for each line, as the runner and the command both write to it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -26,6 +26,7 @@ class _Appender:
 
 
 def cell_log(cell: StoredCell) -> FilteringBoundLogger:
+    """A logger that appends to what `fleet logs` prints."""
     logger: FilteringBoundLogger = structlog.wrap_logger(
         _Appender(cell.log_path),
         processors=[

@@ -109,6 +109,10 @@ class Firing(BaseModel):
     scored: int
     shards: list[str]
 
+    @property
+    def news(self) -> str:
+        return f"a watch rule fired: {self}."
+
     def __str__(self) -> str:
         limit = f"{self.limit:,}"
         if isinstance(self.above, str):

@@ -11,7 +11,6 @@ from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 from pyarrow.parquet import ParquetReader
 
 from fleet.store.atomic import PARTIAL, write_atomically
@@ -35,15 +34,6 @@ class Scan:
     """The columns that the scan was asked to keep, for the whole files in order."""
     lengths: list[int] = field(default_factory=list)
     """How many of those rows each file gave."""
-
-    def read(self, columns: list[str]) -> pa.Table:
-        """These columns of every row, superseded ones included."""
-        parts = [SCHEMA.empty_table().select(columns)]
-        for first in range(0, len(self.whole), FILES_AT_ONCE):
-            paths = list(map(str, self.whole[first : first + FILES_AT_ONCE]))
-            files = ds.dataset(paths, SCHEMA, format="parquet")
-            parts.append(files.to_table(columns=columns).combine_chunks())
-        return pa.concat_tables(parts)
 
     def keep(self, table: pa.Table) -> None:
         self.tables.append(table)

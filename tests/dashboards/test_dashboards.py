@@ -10,7 +10,7 @@ from fleet.home import METRICS_PORT as PORT
 from fleet.runner.metrics.catalog import METRICS
 from tests.support.lab import PROJECT
 from tests.support.monitoring import SHIPPED
-from workers.client.trouble import Cause
+from workers.client.errors import Cause
 
 MANUAL = (PROJECT / "docs" / "monitoring.md").read_text()
 ALERTS = (SHIPPED / "alerts.yml").read_text()

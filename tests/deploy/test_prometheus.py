@@ -7,8 +7,8 @@ import time
 import pytest
 from aiohttp import web
 
-from fleet.client.connection import Session
-from fleet.protocol import RunnerPlace
+from fleet.client.runner_client import RunnerClient
+from fleet.protocol import RunnerAddress
 from fleet.store import locks
 from tests.support.lab import PROJECT, played_by, wait_for
 from tests.support.monitoring import SHIPPED, Scrape, free_port, prometheus, promtool
@@ -88,8 +88,8 @@ def test_every_panel_shows_a_rehearsal_and_its_totals_are_the_tables(cold_lab, m
     watcher = lab.enter_context(
         prometheus(lab.folder / "prometheus", fleet_port=port, server_ports=servers)
     )
-    with Session(None) as keeping_the_runner:
-        keeping_the_runner.open()
+    with RunnerClient(None) as keeping_the_runner:
+        keeping_the_runner.connect()
         wait_for(lambda: watcher.now('up{job="fleet"}'))
         lab.fleet("parity", cell, "--rehearse", "--size", 4)
         assert Scrape(port).total("parity_identical_conversations") == 4
@@ -98,7 +98,7 @@ def test_every_panel_shows_a_rehearsal_and_its_totals_are_the_tables(cold_lab, m
         # At one scrape a second, each has only a second, and the last might not get through.
         ended = time.time()
         wait_for(lambda: max(watcher.now("timestamp(fleet_requests_total)"), default=0) > ended)
-    wait_for(lambda: not locks.is_held(RunnerPlace(None).lock))
+    wait_for(lambda: not locks.is_held(RunnerAddress(None).lock))
     wait_for(lambda: watcher.now('up{job="fleet"}') == [0])
 
     queries = panels()

@@ -165,7 +165,7 @@ def test_an_embedded_run_leaves_a_head_alone_and_its_cell_outlasts_a_reboot(
     head.spawn(submit, cwd=lab.folder, FLEET_STATE=str(head.home / "in-no-cluster"))
     wait_for(lambda: server.completions > 2)
     assert len(head.ray_folders()) == 2
-    head.kill("bin/fleet submit", "fleet.runner.server")
+    head.kill("bin/fleet submit", "-m fleet.runner")
 
     wait_for(lambda: set(head.processes()) <= node[0] and head.ray_folders() == node[1], 60)
     assert_calls_only(set(), trace)

@@ -7,7 +7,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fleet.client.progress_file import read_progress
 from fleet.home import state_folder
 from tests.support.lab import played_by, until_said, wait_for
 from tests.support.server import after, error, is_check
@@ -181,5 +180,5 @@ def test_a_conversation_that_brings_its_server_down_fails_alone(lab):
 
 
 def is_down(lab):
-    progress = read_progress(lab.results.cell("cell"))
+    progress = lab.progress_now()
     return progress and progress.venues["a"].state == "down"

@@ -1,10 +1,11 @@
 """A head and three nodes, and all that can go wrong with them during one cell."""
 
 import time
+from unittest import mock
 
 import pytest
 
-from fleet.client.progress_file import read_progress
+from fleet.client import connection
 from tests.support.lab import wait_for
 from tests.support.namespaces import finish, from_guide, join_line
 from tests.support.server import after
@@ -53,7 +54,8 @@ class Night:
 
     def progress(self):
         assert self.command.poll() is None, self.command.said.read_text()
-        return read_progress(self.lab.results.cell("cell"))
+        with mock.patch.object(connection, "runtime_folder", return_value=self.head.runtime):
+            return self.lab.progress_now()
 
     def until(self, state, *venues):
         def reached():

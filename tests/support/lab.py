@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import fleet
 from fleet.cli import main
-from fleet.client.progress_file import read_progress
+from fleet.client.connection import progress_of
 from fleet.store.results import Results
 from tests.support.server import ModelServer
 
@@ -86,14 +86,14 @@ class Lab(ExitStack):
         rows = self.sql(f"SELECT * FROM conversations WHERE cell = '{cell}'")
         return {(row["case_id"], row["trial"]): row["transcript_sha256"] for row in rows}
 
+    def progress_now(self, cell="cell"):
+        """None unless a runner is playing the cell."""
+        stored = self.results.cell(cell)
+        return progress_of([stored]).get(stored)
+
     def progress(self, cell="cell", *, committed=1):
         """Wait until a runner has committed this many conversations, and return its progress."""
-
-        def far_enough():
-            progress = read_progress(self.results.cell(cell))
-            return progress if progress and progress.committed >= committed else None
-
-        return wait_for(far_enough)
+        return wait_for(lambda: (p := self.progress_now(cell)) and p.committed >= committed and p)
 
 
 def played_by(table):

@@ -6,6 +6,7 @@ import functools
 from tests.support.simulation import simulated
 from workers.bench import Request
 from workers.client.limiter import Limiter
+from workers.node.messages import SessionSpec
 from workers.node.session import VenueSession
 from workers.settings import ModelSettings, Venue
 
@@ -28,15 +29,14 @@ class Connector:
     def __call__(
         self, *, settings=None, secrets=None, limiter=None, reuse=False, budgeted=False, **venue
     ):
-        lease = {"may_send": venue.pop("may_send")} if "may_send" in venue else {}
+        may_send = venue.pop("may_send", lambda: True)
         server = self.server
         usual = {"kind": "vllm", "url": server.url, "model": server.model, "concurrency": 8}
         venue = Venue(**usual | venue)
         model = ModelSettings(name="m", **{"seed": 1} if settings is None else settings)
         limiter = limiter or Limiter(venue.concurrency)
-        self.sessions.append(
-            Asker(venue, model, secrets or {}, limiter, reuse=reuse, budgeted=budgeted, **lease)
-        )
+        spec = SessionSpec(venue, model, secrets or {}, reuse=reuse, budgeted=budgeted)
+        self.sessions.append(Asker(spec, limiter, may_send))
         return self.sessions[-1]
 
 

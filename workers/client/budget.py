@@ -42,6 +42,11 @@ class Allowance:
         self._total = self._charged = self._reserved = self._queued = ZERO
         self._queue: OrderedDict[asyncio.Future[None], Decimal] = OrderedDict()
 
+    @property
+    def is_short(self) -> bool:
+        """Some request is waiting for money."""
+        return self.wanted > self._total
+
     def grant(self, total: Decimal) -> None:
         """Raise the cumulative dollars that may be charged."""
         self._total = max(self._total, total)

@@ -1,4 +1,4 @@
-"""Plays shards on one server. A plain class, which the head wraps as a Ray actor."""
+"""The actor: one player and one endpoint, for one model server, on that server's node."""
 
 from __future__ import annotations
 
@@ -8,200 +8,167 @@ import os
 import shutil
 import sys
 import tempfile
-import time
-from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
-from functools import partial
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from workers.blame import blame
-from workers.client.errors import REPORT_IT, VenueDown, VenueOut
-from workers.client.limiter import Limiter
-from workers.conversation import plays_in_thread
+from workers.client.errors import VenueDown
+from workers.clock import now
+from workers.node.endpoint import Endpoint
 from workers.node.lease import Lease
-from workers.node.messages import Checked, Item, Outage, Played, Pulse, Report, StayOrder
-from workers.node.stay import Batch, Stay
+from workers.node.messages import (
+    BenchSpec,
+    Checked,
+    Heartbeat,
+    Item,
+    Outage,
+    Report,
+    SessionSpec,
+    ShardResult,
+)
+from workers.node.player import Player
 from workers.node.version import REAL_HOME, source_version
-from workers.records import Conversation
+from workers.settings import KINDS
 
 GRACE_SECONDS = 2.0
-"""How long a halt waits for requests on the wire, whose tokens would otherwise be unknown."""
-CONVERSATIONS_PER_SLOT = 32
-"""Many conversations may wait on one shared request, so far more are live than there are slots."""
-LEAST_ROOM = 512
-"""However low the cap: while reuse is on trial, most of the live ones wait for its verdict."""
-THREADS_PER_SLOT = 8
+"""How long a halt waits for requests in flight, whose tokens would otherwise be unknown."""
+WATCHDOG_SECONDS = 0.2
 SWITCH_SECONDS = 0.0005
 """The event loop waits this long for a harness's threads at each socket, with slots empty."""
 YOUNG_OBJECTS = 20_000
 """Between collections. At Python's default, live conversations are walked again and again."""
 
+JOB_ENDED = Outage("its job has ended", permanent=True)
+
 
 class Actor:
-    """`renew` runs on a thread of its own, so a busy event loop does not cost the lease."""
+    """The calls that the runner makes. This is a plain class, which the runner hands to Ray.
+
+    For each job the runner calls `open`, then `check`, then `accept` and `collect` for each
+    shard, and last `close`. Meanwhile it calls `renew` every second. Ray runs `renew` on a thread
+    of its own, so that a busy event loop does not cost the lease.
+    """
 
     def __init__(self, lease: int) -> None:
-        if REAL_HOME in os.environ:
-            os.environ["HOME"] = os.environ[REAL_HOME]
         self._lease = Lease(lease)
-        self._gate = Limiter(1)
-        self._stays: dict[str, Stay] = {}
+        self._endpoint = Endpoint(self._lease)
+        self._player = Player(self._endpoint)
+        self._checks: dict[str, asyncio.Task[Checked | Outage]] = {}
         self._closed: set[str] = set()
-        self._batches: dict[int, Batch] = {}
-        self._backlog: deque[tuple[Batch, Item]] = deque()
-        self._live = 0
-        self._wake = asyncio.Event()
-        self._drained = asyncio.Event()
-        self._turned_at = time.monotonic()
-        self._gate.on_change = self._wake.set
 
     async def start(self) -> str:
-        """Begin to serve, and say which version of fleet this node has."""
-        gc.set_threshold(YOUNG_OBJECTS)
-        sys.setswitchinterval(SWITCH_SECONDS)
+        """Begin to serve, and return this node's `source_version`."""
+        _prepare_process()
         self._scratch = Path(tempfile.mkdtemp(prefix="fleet-benches-"))
         self._loop = asyncio.get_running_loop()
-        self._chores = [asyncio.create_task(self._pump()), asyncio.create_task(self._watch())]
+        self._loop_ran_at = now()
+        self._tasks = [asyncio.create_task(each) for each in (self._player.run(), self._watchdog())]
         return source_version()
 
     async def stop(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
+        for task in self._tasks:
+            task.cancel()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    async def renew(self, lease: int, grants: Mapping[str, Decimal]) -> Pulse | None:
-        """Extend the lease and raise allowances. `None` if the lease has already run out."""
+    async def renew(self, lease: int, grants: Mapping[str, Decimal]) -> Heartbeat | None:
+        """Extend the lease and raise sessions' allowances. `None` if the lease has expired."""
         if not self._lease.renew(lease):
             return None
         if grants:
             self._loop.call_soon_threadsafe(self._grant, grants)
-        reports = {name: stay.report() for name, stay in self._stays.copy().items()}
-        return Pulse(reports, self._gate.in_flight, time.monotonic() - self._turned_at)
+        in_flight = self._endpoint.limiter.in_flight
+        return Heartbeat(self._reports(), in_flight, now() - self._loop_ran_at)
 
-    async def check(self, order: StayOrder) -> Checked | Outage:
-        """Open the stay if it is new, and see that its venue gives a real completion."""
-        if order.id not in self._stays:
-            try:
-                bench = await asyncio.to_thread(order.code.load, self._scratch)
-            except (Exception, SystemExit) as error:  # noqa: BLE001 - a bench may raise anything
-                cause = (
-                    f"the bench does not load on its node ({blame(error)}). Install there what it "
-                    "imports, and name each file that it reads in `instrument` or `agent`"
-                )
-                return Outage(cause, for_good=True)
-            if order.id in self._closed:
-                return Outage("its job has ended", for_good=True)
-            self._stays[order.id] = Stay(order, bench, self._gate, self._lease)
-            self._fit_cap()
-        stay = self._stays[order.id]
-        if stay.batches:
-            await self.halt(order.id)
-        checking = asyncio.create_task(stay.check())
-        stay.tasks.add(checking)
-        await asyncio.wait([checking])
-        stay.tasks.discard(checking)
-        return Outage("its check was cut short") if checking.cancelled() else checking.result()
+    async def open(
+        self, session_id: str, spec: SessionSpec, bench: BenchSpec | None = None
+    ) -> Outage | None:
+        """Open a session, and load the bench that will play on it. Returns why it could not."""
+        try:
+            loaded = await asyncio.to_thread(bench.code.load, self._scratch) if bench else None
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - a bench may raise anything
+            cause = (
+                f"the bench does not load on its node ({blame(error)}). Install there what it "
+                "imports, and name each file that it reads in `instrument` or `agent`"
+            )
+            return Outage(cause, permanent=True)
+        if session_id in self._closed:
+            return JOB_ENDED
+        self._endpoint.open(session_id, spec)
+        if bench and loaded is not None:
+            self._player.add_bench(session_id, bench, loaded)
+        return None
 
-    async def accept(self, stay_id: str, shard: int, items: Sequence[Item]) -> None:
-        """Take a shard, and return when it is time to send the next."""
-        stay = self._stays[stay_id]
-        await stay.confirm_identity()
-        batch = self._batches[shard] = Batch(stay, items)
-        stay.batches.add(batch)
-        self._backlog.extend((batch, item) for item in items)
-        self._fit_cap()
-        self._drained.clear()
-        self._wake.set()
-        await self._drained.wait()
+    async def check(self, session_id: str) -> Checked | Outage:
+        """See that the session's venue gives a real completion, and so may play."""
+        if self._player.is_playing(session_id):
+            await self.halt(session_id)
+        if session_id in self._closed:
+            return JOB_ENDED
+        check = self._checks[session_id] = asyncio.create_task(self._endpoint.check(session_id))
+        await asyncio.wait([check])
+        return Outage("its check was cut short") if check.cancelled() else check.result()
 
-    async def collect(self, shard: int) -> Played:
-        """Wait for an accepted shard to end, and return what it finished."""
-        await self._batches[shard].ended.wait()
-        self._fit_cap()
-        return self._batches.pop(shard).result()
+    async def accept(self, session_id: str, shard: int, items: Sequence[Item]) -> None:
+        """Take a shard. Returns when it is time to send the next."""
+        await self._player.accept(session_id, shard, items)
 
-    async def halt(self, stay_id: str, grace: float = GRACE_SECONDS) -> None:
-        """End the stay's shards with what they have finished."""
-        if stay := self._stays.get(stay_id):
-            stay.note(VenueDown("it was told to stop"))
-            self._wake.set()
-            if stay.tasks:
-                _, unfinished = await asyncio.wait(stay.tasks, timeout=grace)
-                for task in unfinished:
-                    task.cancel()
-                await asyncio.gather(*unfinished, return_exceptions=True)
+    async def collect(self, session_id: str, shard: int) -> tuple[ShardResult, Report]:
+        """Wait for a shard to end. The report covers every request that it made."""
+        return await self._player.collect(shard), self._reports()[session_id]
 
-    async def close(self, stay_id: str) -> Report | None:
-        """End the stay, and return its final totals."""
-        self._closed.add(stay_id)
-        await self.halt(stay_id)
-        if not (stay := self._stays.pop(stay_id, None)):
+    async def halt(self, session_id: str, grace: float = GRACE_SECONDS) -> None:
+        """Stop the session's requests, and end its shards with what they have finished."""
+        if session_id not in self._endpoint.sessions:
+            return
+        self._endpoint.suspend(session_id, VenueDown("it was told to stop"))
+        self._player.wake()
+        tasks: set[asyncio.Task[Any]] = self._player.conversations(session_id)
+        if check := self._checks.pop(session_id, None):
+            tasks.add(check)
+        if tasks:
+            _, unfinished = await asyncio.wait(tasks, timeout=grace)
+            for task in unfinished:
+                task.cancel()
+            await asyncio.gather(*unfinished, return_exceptions=True)
+
+    async def close(self, session_id: str) -> Report | None:
+        """End a session that holds no shard. Returns its final totals, if it was open."""
+        self._closed.add(session_id)
+        await self.halt(session_id)
+        if session_id not in self._endpoint.sessions:
             return None
-        await stay.client.aclose()
-        self._fit_cap()
-        return stay.report()
+        finished = self._player.finished(session_id)
+        self._player.remove_bench(session_id)
+        return replace(await self._endpoint.close(session_id), finished=finished)
+
+    def _reports(self) -> dict[str, Report]:
+        return {
+            session_id: replace(report, finished=self._player.finished(session_id))
+            for session_id, report in self._endpoint.reports().items()
+        }
 
     def _grant(self, grants: Mapping[str, Decimal]) -> None:
-        for stay_id in grants.keys() & self._stays.keys():
-            self._stays[stay_id].grant(grants[stay_id])
-        self._wake.set()
+        for session_id in grants.keys() & self._endpoint.sessions:
+            self._endpoint.grant(session_id, grants[session_id])
+        self._player.wake()
 
-    def _fit_cap(self) -> None:
-        """Where venues on one server disagree about its cap, the lowest holds."""
-        stays = self._stays.values()
-        chosen = {stay.order.cap for stay in stays if stay.batches}
-        declared = min((stay.order.venue.concurrency for stay in stays), default=1)
-        self._gate.cap = min((cap or declared for cap in chosen), default=declared)
-
-    async def _pump(self) -> None:
-        """Begin conversations just fast enough that a request always waits for each freed slot."""
-        gate = self._gate
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            self._give_back_halted()
-            room = gate.cap + max(2, gate.cap // 2) - gate.in_flight - gate.waiting
-            while room > 0 and self._backlog and self._may_begin(self._backlog[0][0].stay):
-                self._begin(*self._backlog.popleft())
-                room -= 1
-                self._wake.set()
-            if len(self._backlog) <= gate.cap:
-                self._drained.set()
-            await asyncio.sleep(0)
-
-    def _may_begin(self, stay: Stay) -> bool:
-        if plays_in_thread(stay.bench):
-            room = THREADS_PER_SLOT * self._gate.cap
-        else:
-            room = max(CONVERSATIONS_PER_SLOT * self._gate.cap, LEAST_ROOM)
-        return self._live < room and not stay.short_of_money
-
-    def _give_back_halted(self) -> None:
-        if any(stay.outage and stay.batches for stay in self._stays.values()):
-            waiting, self._backlog = self._backlog, deque()
-            for batch, item in waiting:
-                if batch.stay.outage:
-                    batch.settle(item, None)
-                else:
-                    self._backlog.append((batch, item))
-
-    def _begin(self, batch: Batch, item: Item) -> None:
-        task = asyncio.create_task(batch.stay.play(item))
-        task.add_done_callback(partial(self._end, batch, item))
-        batch.stay.tasks.add(task)
-        self._live += 1
-
-    def _end(self, batch: Batch, item: Item, task: asyncio.Task[Conversation | None]) -> None:
-        self._live -= 1
-        batch.stay.tasks.discard(task)
-        self._wake.set()
-        if error := not task.cancelled() and task.exception():
-            batch.stay.note(VenueOut(f"its actor met {error!r}. {REPORT_IT}"))
-        batch.settle(item, None if task.cancelled() or error else task.result())
-
-    async def _watch(self) -> None:
+    async def _watchdog(self) -> None:
+        """Show that the event loop runs, and drop every request once the lease has expired."""
         while not self._lease.expired:
-            self._turned_at = time.monotonic()
-            await asyncio.sleep(0.2)
-        await asyncio.gather(*(self.halt(stay_id, grace=0) for stay_id in self._stays))
+            self._loop_ran_at = now()
+            await asyncio.sleep(WATCHDOG_SECONDS)
+        await asyncio.gather(*(self.halt(each, grace=0) for each in self._endpoint.sessions))
+
+
+def _prepare_process() -> None:
+    if REAL_HOME in os.environ:
+        os.environ["HOME"] = os.environ[REAL_HOME]
+    gc.set_threshold(YOUNG_OBJECTS)
+    sys.setswitchinterval(SWITCH_SECONDS)
+    # Imported on first use, these could be another version's, if fleet had been upgraded by then.
+    for module in ("harness.threads", *(f"providers.{kind}" for kind in KINDS)):
+        import_module(f"workers.{module}")

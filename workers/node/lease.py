@@ -1,17 +1,17 @@
-"""An actor's permission to send, which the head must keep renewing."""
+"""An actor's permission to send requests, which the runner must keep renewing."""
 
 from __future__ import annotations
 
-import time
+from workers.clock import now
 
 LEASE_SECONDS = 5.0
 RENEWAL_SECONDS = 1.0
 
 
 class Lease:
-    """It starts at its first renewal, and once it has run out nothing revives it.
+    """Valid from its first renewal until one comes too late. It cannot be renewed after that.
 
-    A renewal made while a link was cut arrives afterwards, when the head has given the work away.
+    A renewal that a network fault has delayed may arrive when the runner has given the work away.
     """
 
     def __init__(self, number: int) -> None:
@@ -24,10 +24,11 @@ class Lease:
 
     @property
     def expired(self) -> bool:
-        return self._expires_at is not None and time.monotonic() >= self._expires_at
+        return self._expires_at is not None and now() >= self._expires_at
 
     def renew(self, number: int) -> bool:
+        """False if it has expired, or `number` is another lease's."""
         if number != self.number or self.expired:
             return False
-        self._expires_at = time.monotonic() + LEASE_SECONDS
+        self._expires_at = now() + LEASE_SECONDS
         return True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from decimal import Decimal
 
 from workers import clock
@@ -15,11 +15,10 @@ from workers.client.limiter import Limiter
 from workers.client.retries import PROBE, PROBE_SECONDS, PROBE_TOKENS, PendingRequest, Retrier
 from workers.client.reuse import Reuse
 from workers.client.transport import Response, Transport
-from workers.node.messages import Checked
+from workers.node.messages import Checked, SessionSpec
 from workers.providers import identify
 from workers.providers.base import ServerInfo, provider_for
 from workers.records import Completion
-from workers.settings import Identity, ModelSettings, Venue
 from workers.usage import Tokens
 
 ROUTE_SECONDS = 10.0
@@ -33,34 +32,24 @@ class VenueSession:
     Each attempt reserves its money, takes a slot, is posted and is charged, in that order. It
     holds neither money nor a slot while it waits to be retried.
 
-    `secrets` holds values by variable name, and the environment supplies the rest. `may_send` is
-    asked before each send. With `budgeted`, a priced venue sends only within `allowance`.
-
-    A session runs on one event loop. Its `meter` and `health.fault` may be read from any thread.
+    `may_send` is asked before each send. A session runs on one event loop, but any thread may
+    read its `meter`, `allowance` and `health.fault`.
     """
 
-    def __init__(
-        self,
-        venue: Venue,
-        model: ModelSettings,
-        secrets: Mapping[str, str],
-        limiter: Limiter,
-        *,
-        reuse: bool,
-        budgeted: bool,
-        may_send: Callable[[], bool] = lambda: True,
-    ) -> None:
+    def __init__(self, spec: SessionSpec, limiter: Limiter, may_send: Callable[[], bool]) -> None:
+        venue, model = spec.venue, spec.model
+        self.spec = spec
         self.meter = Meter(venue.price)
         self.allowance = Allowance()
         self.health = Health()
-        self.reuse = Reuse(self._send, limiter, self.health, reuse)
+        self.reuse = Reuse(self._send, limiter, self.health, spec.reuse)
         self._venue = venue
         self._model = model
         self._limiter = limiter
         self._may_send = may_send
-        self._budgeted = budgeted and venue.price is not None
+        self._budgeted = spec.budgeted and venue.price is not None
         self._spacing = 60 / venue.rpm if venue.rpm else 0.0
-        self._provider = provider = provider_for(venue, model, secrets)
+        self._provider = provider = provider_for(venue, model, spec.secrets)
         self._url = venue.base_url + provider.route
         self._transport = Transport(venue, provider.secrets, provider.headers(), provider.auth)
         self._retrier = Retrier(
@@ -83,9 +72,10 @@ class VenueSession:
             self.meter.reused()
         return completion
 
-    async def identify(self) -> Identity:
-        """The venue's identity, without a completion. Raises `VenueDown`."""
-        return (await self._describe()).identity
+    async def confirm_identity(self) -> None:
+        """Raise `VenueDown` unless the venue is still what its last check found."""
+        if not self._checked or (await self._describe()).identity != self._checked.identity:
+            raise VenueDown("the server has changed since it was checked")
 
     async def check(self) -> Checked:
         """Prove the venue with a real completion, even while it is down, and restore `health`.
@@ -219,6 +209,3 @@ class VenueSession:
                 "the lease ran out, as this node has not heard from the head: "
                 "check the network between them"
             )
-
-
-Client = VenueSession  # TEMPORARY

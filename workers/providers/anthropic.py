@@ -23,6 +23,7 @@ _INLINE_IMAGE = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 
 class Anthropic(Provider):
     route = "/messages"
+    seed_advice = "Anthropic takes none, so its replies need not repeat."
     error_phrases: ClassVar[Phrases] = {
         Cause.CREDIT: (r"credit balance", r"reached your specified")
     }

@@ -76,6 +76,10 @@ class Provider(ABC):
     """What its reported context applies to, in words that follow the number."""
     caveats: ClassVar[tuple[str, ...]] = ()
     """Warnings for every venue of this kind that passes its check."""
+    cache_advice: ClassVar[str] = "Turn it off on the server."
+    """What `fleet parity` says of a prompt cache that may be changing its replies."""
+    seed_advice: ClassVar[str | None] = None
+    """What `fleet parity` says if it need not repeat itself, even in a cell with a seed."""
     recognition_order: ClassVar[int] = 0
     """`fleet init` tries the lowest first."""
 

@@ -27,6 +27,7 @@ class LlamaCpp(OpenAICompatible):
     }
     lists_every_model = True
     largest_seed = 2**32 - 2
+    cache_advice = "Set prompt_cache = false for it."
     takes_prompt_cache = True
     has_thinking_levels = False
     shows_reasoning = True

@@ -60,9 +60,6 @@ def validate(venue: Venue, model: ModelSettings) -> Validation:
     return Validation(refusals, list(_ignored(provider)))
 
 
-review = validate  # TEMPORARY
-
-
 def sampling_warning(
     model: ModelSettings, venues: Mapping[str, tuple[Venue, Identity]]
 ) -> str | None:

@@ -1,7 +1,4 @@
-"""A cell's totals over all its runs, read from its folder as its table reads them.
-
-The analysis is imported late, so that a runner which nobody scrapes never loads DuckDB.
-"""
+"""A cell's totals over all its runs, read from its folder as its table reads them."""
 
 from __future__ import annotations
 
@@ -13,9 +10,10 @@ from typing import get_args
 
 import structlog
 
+from fleet.analysis import counts, stored_parity
 from fleet.runner.metrics import catalog as c
-from fleet.runner.metrics.board import Sheet
 from fleet.runner.metrics.catalog import Reading
+from fleet.runner.metrics.live import CellMetrics
 from fleet.store import ledger
 from fleet.store.cell import StoredCell
 from workers.records import Status
@@ -29,18 +27,18 @@ log = structlog.get_logger()
 
 
 class StoredTotals:
-    """Reads the disk, so it must be kept off the event loop."""
+    """Reads and caches the totals. It reads the disk, so it must be kept off the event loop."""
 
     def __init__(self) -> None:
         self._kept: dict[tuple[Reader, Path], tuple[object, list[Reading]]] = {}
 
-    def readings(self, sheet: Sheet) -> Iterator[Reading]:
-        cell, now = StoredCell(sheet.folder), time.monotonic()
+    def readings(self, live: CellMetrics) -> Iterator[Reading]:
+        cell, now = StoredCell(live.folder), time.monotonic()
         if cell.exists():
-            period = now // RECOUNT_SECONDS if sheet.state == "playing" else None
+            period = now // RECOUNT_SECONDS if live.state == "playing" else None
             yield from self._read(_usage, cell, now)
-            yield from self._read(_conversations, cell, (sheet.state, sheet.ended_at, period))
-            yield from self._read(_parity, cell, sheet.ended_at)
+            yield from self._read(_conversations, cell, (live.state, live.ended_at, period))
+            yield from self._read(_parity, cell, live.ended_at)
 
     def _read(self, reader: Reader, cell: StoredCell, version: object) -> list[Reading]:
         """Read again only when `version` has changed."""
@@ -66,16 +64,12 @@ def _usage(cell: StoredCell) -> Iterator[Reading]:
 
 
 def _conversations(cell: StoredCell) -> Iterator[Reading]:
-    from fleet.analysis import counts
-
     found = counts(cell)
     for status in (*get_args(Status), "pending"):
         yield c.STORED_CONVERSATIONS(status), getattr(found, status)
 
 
 def _parity(cell: StoredCell) -> Iterator[Reading]:
-    from fleet.analysis import stored_parity
-
     if parity := stored_parity(cell):
         for name, venue in parity.compared.items():
             yield c.PARITY_COMPARED(name, parity.reference), venue.agreement.of

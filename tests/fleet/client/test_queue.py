@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from fleet.client import queue
-from fleet.client.connection import Session
+from fleet.client.runner_client import RunnerClient
 from fleet.config.venues import load_venues
 from fleet.protocol import Ended, Job
 from fleet.store import locks
@@ -73,10 +73,9 @@ def test_a_cell_that_is_slow_to_load_keeps_its_place(lab):
     delay = locks.acquire(cells[0].lock_path("writer"))
     threading.Timer(3, delay.close).start()
 
-    with Session(None) as session:
-        for rank, cell in enumerate(cells):
-            session.add(Job(cell.folder.absolute(), venues, rank=rank))
-        ends = [news.ending for news in session.play() if isinstance(news, Ended)]
+    jobs = [Job(folder=c.folder.absolute(), venues=venues, rank=n) for n, c in enumerate(cells)]
+    with RunnerClient(None) as client:
+        ends = [event.ending for event in client.play(jobs) if isinstance(event, Ended)]
 
     assert ends == ["done", "done"]
     asked = [prompt.split()[-1] for prompt in server.seen if prompt[0].isdigit()]

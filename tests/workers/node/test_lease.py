@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from workers.node import lease
@@ -5,13 +7,8 @@ from workers.node import lease
 
 @pytest.fixture
 def clock(monkeypatch):
-    class Clock:
-        now = 0.0
-
-        def monotonic(self):
-            return self.now
-
-    monkeypatch.setattr(lease, "time", clock := Clock())
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(lease, "now", lambda: clock.now)
     return clock
 
 

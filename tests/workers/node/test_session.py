@@ -28,11 +28,11 @@ def real(connect, llama, **venue):
 async def test_a_seed_repeats_and_the_token_counts_are_the_servers(connect, llama):
     before = llama.input_tokens, llama.output_tokens
     session = real(connect, llama, context=256)
-    identity = (await session.check()).identity
+    await session.check()
     first, again, next_trial = [await session.ask("Tell a story.", trial) for trial in (0, 0, 1)]
     assert first.reply.text == again.reply.text != next_trial.reply.text
     assert first.reply.cut_short
-    assert identity == await session.identify()
+    await session.confirm_identity()
     assert session.meter.usage.tokens.input == llama.input_tokens - before[0]
     assert session.meter.usage.tokens.output == llama.output_tokens - before[1]
 
@@ -90,6 +90,6 @@ async def test_a_wrong_setting_is_caught(connect, llama, wrong, advice):
 async def test_a_wrong_key_is_caught(connect, llama):
     with llama_server("--api-key", KEY, context=256) as locked:
         keyed = {"url": locked.url, "api_key_env": "LLAMA_KEY"}
-        await real(connect, llama, **keyed, secrets={"LLAMA_KEY": KEY}).identify()
+        await real(connect, llama, **keyed, secrets={"LLAMA_KEY": KEY}).check()
         with pytest.raises(VenueOut, match="check LLAMA_KEY"):
             await real(connect, llama, **keyed, secrets={"LLAMA_KEY": "not-the-key"}).check()

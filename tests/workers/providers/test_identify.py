@@ -21,7 +21,7 @@ def llama(server, llama_replies):
 async def test_a_check_gives_a_steady_identity_and_one_real_completion(server, connect):
     session = connect(revision="abc", context=262_144, extra_body={"repetition_penalty": 1.1})
     checked = await session.check()
-    assert checked.identity == await session.identify()
+    await session.confirm_identity()
     assert checked.identity == {
         "kind": "vllm",
         "served_as": "test-model",
@@ -74,7 +74,7 @@ async def test_ollamas_identity(server, connect):
 async def test_a_failing_route_never_gives_another_identity(server, connect, route, status):
     server.routes[route] = lambda: web.Response(status=status, text="<p>Wait</p>")
     with pytest.raises(VenueDown) as raised:
-        await connect().identify()
+        await connect().check()
     assert raised.type is VenueDown
 
 

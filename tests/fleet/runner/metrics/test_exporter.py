@@ -5,9 +5,9 @@ import socket
 import pytest
 
 from fleet.cli.run import submit
-from fleet.client.connection import Session
+from fleet.client.runner_client import RunnerClient
 from fleet.home import METRICS_PORT as PORT
-from fleet.protocol import RunnerPlace
+from fleet.protocol import RunnerAddress
 from fleet.store import locks
 from tests.support.lab import played_by, wait_for
 from tests.support.monitoring import Scrape, free_port
@@ -147,15 +147,15 @@ def test_a_busy_port_gives_one_warning_and_is_taken_when_it_comes_free(lab):
 
 def test_the_runner_stays_for_one_more_scrape_and_holds_up_no_command(cold_lab, port):
     cold_lab.serve()
-    place = RunnerPlace(None)
-    with Session(None) as other_command:
-        other_command.open()
+    place = RunnerAddress(None)
+    with RunnerClient(None) as other_command:
+        other_command.connect()
         cold_lab.fleet("submit", cold_lab.cell(), "--limit", 4)
         Scrape(port)
     assert locks.is_held(place.lock)
 
-    with Session(None) as new_command:
-        new_command.open()
+    with RunnerClient(None) as new_command:
+        new_command.connect()
         cold_lab.fleet("resume", "cell")
         assert Scrape(port).total("conversations_total") == 40
 

@@ -16,40 +16,45 @@ SPARE_RENEWALS = 3
 
 
 class Account:
-    """Shared by a cell and its slices."""
+    """What a cell and its slices have spent or been granted, against the cell's budget.
 
-    def __init__(self, cell: StoredCell) -> None:
+    With no cell there is no budget.
+    """
+
+    def __init__(self, cell: StoredCell | None) -> None:
         self._cell = cell
-        self._earlier = sum((entry.held_usd for entry in cell.ledger()), Decimal(0))
-        self._tabs: list[Tab] = []
+        entries = cell.ledger() if cell else []
+        self._earlier = sum((entry.held_usd for entry in entries), Decimal(0))
+        self._writers: list[LedgerWriter] = []
         self.read_budget()
 
     def read_budget(self) -> None:
         """It may have been changed since a slice of the cell opened this account."""
-        self.budget = self._cell.manifest().run.budget_usd
+        self.budget = self._cell.manifest().run.budget_usd if self._cell else None
 
     @property
     def free(self) -> Decimal:
         """What may still be granted."""
-        held = self._earlier + sum(tab.entry.held_usd for tab in self._tabs)
+        held = self._earlier + sum(writer.entry.held_usd for writer in self._writers)
         return max(Decimal(0), (self.budget or Decimal(0)) - held)
 
     @property
     def charged(self) -> Decimal:
-        return self._earlier + sum(tab.entry.usage.charged_usd for tab in self._tabs)
+        return self._earlier + sum(writer.entry.usage.charged_usd for writer in self._writers)
 
-    def open(self, cell: StoredCell, venue: str) -> Tab:
-        self._tabs.append(Tab(self, cell.new_ledger(venue), venue))
-        return self._tabs[-1]
+    def open(self, cell: StoredCell | None, venue: str) -> LedgerWriter:
+        """Start a file in the ledger of the cell or of one of its slices."""
+        self._writers.append(LedgerWriter(self, cell.new_ledger(venue) if cell else None, venue))
+        return self._writers[-1]
 
 
-class Tab:
-    """One stay's file in the ledger."""
+class LedgerWriter:
+    """Writes one session's totals and allowance to its file in the ledger, if it has one."""
 
-    def __init__(self, account: Account, path: Path, venue: str) -> None:
-        self.id = path.stem
+    def __init__(self, account: Account, path: Path | None, venue: str) -> None:
         self.entry = ledger.Entry(venue=venue)
         self.report = Report()
+        """The latest that the actor has sent."""
         self._account = account
         self._path = path
         self._charged_at_last_renewal = Decimal(0)
@@ -63,11 +68,11 @@ class Tab:
             changes |= {"played_from": self.entry.played_from or now, "played_until": now}
         self._write(**changes)
 
-    def settle(self, report: Report) -> None:
-        """The stay is over, and what it did not spend goes back to the budget."""
-        self.report = report
-        if self.entry.granted_usd or report.usage.requests:
-            self._write(usage=report.usage, settled=True, durable=True)
+    def close(self, final: Report) -> None:
+        """Record the session's final totals, which gives what it did not spend back."""
+        self.record(final, playing=False)
+        if self.entry.granted_usd or final.usage.requests:
+            self._write(settled=True, durable=True)
 
     def top_up(self) -> Decimal | None:
         """Raise the allowance if it runs low, on disk first. Returns the new total."""
@@ -93,6 +98,6 @@ class Tab:
 
     def _write(self, *, durable: bool = False, **changes: object) -> None:
         entry = self.entry.model_copy(update=changes)
-        if entry != self.entry:
+        if self._path and entry != self.entry:
             ledger.append(self._path, entry, durable=durable)
-            self.entry = entry
+        self.entry = entry

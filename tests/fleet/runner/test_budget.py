@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleet.runner.account import Account
+from fleet.runner.budget import Account
 from tests.support.lab import wait_for
 from tests.support.stored import store_cell
 from workers.node.messages import Report
@@ -64,22 +64,22 @@ def test_allowances_never_add_up_to_more_than_the_budget(cold_lab, seed):
     draw = random.Random(seed)
     cell = store_cell(cold_lab.cell(cases=1, run={"budget_usd": 100}), "results")
     spent = {}
-    account, tabs = Account(cell), []
+    account, writers = Account(cell), []
     for sequence in range(150):
         if draw.random() < 0.05:
-            account, tabs = Account(cell), []
-        if not tabs or draw.random() < 0.1:
-            tabs.append(account.open(cell, "a"))
-        tab = draw.choice(tabs)
-        so_far = spent.get(tab.id, Decimal(0))
+            account, writers = Account(cell), []
+        if not writers or draw.random() < 0.1:
+            writers.append(account.open(cell, "a"))
+        writer = draw.choice(writers)
+        so_far = spent.get(writer, Decimal(0))
         report = Report(sequence, Usage(1, cost_usd=so_far), wanted_usd=so_far + draw.randint(0, 3))
         if draw.random() < 0.1:
-            tab.settle(report)
-            tabs.remove(tab)
+            writer.close(report)
+            writers.remove(writer)
         else:
-            tab.record(report, playing=False)
-            tab.top_up()
-            spent[tab.id] = draw.choice([so_far, tab.entry.granted_usd])
+            writer.record(report, playing=False)
+            writer.top_up()
+            spent[writer] = draw.choice([so_far, writer.entry.granted_usd])
 
     assert 0 < sum(spent.values()) <= 100
 

@@ -1,4 +1,4 @@
-"""What the runner has told of each cell, kept across the cell's runs and slices."""
+"""The live metrics of each cell, summed over its runs and slices."""
 
 from __future__ import annotations
 
@@ -8,35 +8,35 @@ from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
-from fleet.protocol import Ending, Job, Progress, VenueProgress, VenueState
+from fleet.protocol import Job, MetricState, Progress, Task, VenueProgress, consequence
 from fleet.runner.metrics import catalog as c
 from fleet.runner.metrics.catalog import Reading, Series
-from workers.client.meter import LATENCY_BUCKETS
+from fleet.scheduler.messages import Ending, VenueState
+from workers.client.budget import LATENCY_BUCKETS
+from workers.client.errors import Cause
 from workers.client.reuse import State as ReuseState
-from workers.client.trouble import Cause
 from workers.records import Status
 
 SHOWN_SECONDS = 300.0
 """How long a cell stays on the endpoint after its last job."""
 
-CellState = Literal["waiting", "playing", "done", "stopped", "halted"]
 Totals = Mapping[Series, Fraction]
 """Exact, as a sum of floats can fall by a hair when its order changes, which reads as a reset."""
 
 
 @dataclass(frozen=True)
 class LiveJob:
-    """A job, by its last word."""
+    """The latest progress of a job that the runner holds."""
 
     progress: Progress
     is_slice: bool
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """One cell. It is replaced whole, so another thread may read it."""
+class CellMetrics:
+    """One cell's metrics. It is replaced whole, so another thread may read it."""
 
     folder: Path
     label: str
@@ -45,10 +45,10 @@ class Sheet:
     live: Mapping[int, LiveJob] = field(default_factory=dict)
     """The jobs that the runner holds now, by identity."""
     earlier: Totals = field(default_factory=dict)
-    """What the others came to."""
+    """The totals of its jobs that have ended."""
     own: Progress | None = None
     """From the cell's own job, unless there have been only slices."""
-    state: CellState = "waiting"
+    state: MetricState = "waiting"
     progressed_at: float = 0.0
     ended_at: float = 0.0
 
@@ -66,7 +66,7 @@ class Sheet:
         if self.latest.budget_usd is not None:
             yield c.BUDGET(), self.latest.budget_usd
         if self.own:
-            yield from c.CELL_STATE.one_of(get_args(CellState), self.state)
+            yield from c.CELL_STATE.one_of(get_args(MetricState), self.state)
             yield c.GOAL(), self.own.goal
             yield c.FINISHED(), self.own.finished
         if self.own and self.running:
@@ -75,7 +75,7 @@ class Sheet:
                 yield c.REMAINING(), self.own.seconds_left
 
     def _venues(self) -> Iterator[Reading]:
-        """Where jobs share a venue, the one that is playing speaks for it, or else the cell."""
+        """Where jobs share a venue, the one that is playing gives its state, or else the cell."""
         jobs = sorted(self.live.values(), key=lambda job: (job.progress.playing, not job.is_slice))
         venues = {name: venue for job in jobs for name, venue in job.progress.venues.items()}
         for name, venue in venues.items():
@@ -86,56 +86,51 @@ class Sheet:
             yield from c.REUSE_STATE.one_of(get_args(ReuseState), venue.reuse, name)
 
 
-class Board:
+class LiveMetrics:
+    """Turns the progress of jobs into counters and gauges for their cells."""
+
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
-        self._sheets: dict[Path, Sheet] = {}
+        self._cells: dict[Path | None, CellMetrics] = {}
 
-    def update(self, job: Job, progress: Progress) -> None:
-        folder = job.account or job.folder
-        sheet = self._sheets.get(folder) or Sheet(folder, self._label(folder), progress)
-        if not job.account:
-            if id(job) not in sheet.live or _is_getting_on(sheet.own, progress):
-                sheet = replace(sheet, progressed_at=self._clock())
-            sheet = replace(sheet, own=progress, state="playing" if progress.playing else "waiting")
-        live = {**sheet.live, id(job): LiveJob(progress, is_slice=job.account is not None)}
-        self._sheets[folder] = replace(sheet, latest=progress, live=live)
+    def update(self, task: Task, progress: Progress) -> None:
+        folder = task.parent or task.folder
+        assert folder, "only a cell has metrics"
+        cell = self._cells.get(folder) or CellMetrics(folder, self._label(folder), progress)
+        if not task.parent:
+            if id(task) not in cell.live or _is_advancing(cell.own, progress):
+                cell = replace(cell, progressed_at=self._clock())
+            cell = replace(cell, own=progress, state="playing" if progress.playing else "waiting")
+        live = {**cell.live, id(task): LiveJob(progress, is_slice=task.parent is not None)}
+        self._cells[folder] = replace(cell, latest=progress, live=live)
 
-    def end(self, job: Job, ending: Ending) -> None:
-        sheet = self._sheets.get(job.account or job.folder)
-        if not sheet or id(job) not in sheet.live:
+    def end(self, task: Task, ending: Ending) -> None:
+        cell = self._cells.get(task.parent or task.folder)
+        if not cell or id(task) not in cell.live:
             return
-        live = dict(sheet.live)
-        self._sheets[sheet.folder] = replace(
-            sheet,
-            earlier=_add(sheet.earlier, live.pop(id(job))),
-            live=live,
-            state=sheet.state if job.account else _state_after(job, ending),
-            ended_at=self._clock(),
+        live, state = dict(cell.live), cell.state
+        if isinstance(task, Job) and not task.parent:
+            state = consequence(ending, needed_venue_now=task.needs_venue_now).metric
+        earlier = _add(cell.earlier, live.pop(id(task)))
+        self._cells[cell.folder] = replace(
+            cell, earlier=earlier, live=live, state=state, ended_at=self._clock()
         )
 
-    def shown(self) -> list[Sheet]:
+    def shown(self) -> list[CellMetrics]:
         """A cell that is no longer shown keeps its totals, in case it is resumed."""
         since = self._clock() - SHOWN_SECONDS
-        return [sheet for sheet in self._sheets.values() if sheet.live or sheet.ended_at > since]
+        return [cell for cell in self._cells.values() if cell.live or cell.ended_at > since]
 
     def _label(self, folder: Path) -> str:
         """Cells in different results folders may share a name. The later ones go by their path."""
-        taken = any(sheet.label == folder.name for sheet in self._sheets.values())
+        taken = any(cell.label == folder.name for cell in self._cells.values())
         return str(folder) if taken else folder.name
 
 
-def _is_getting_on(before: Progress | None, now: Progress) -> bool:
+def _is_advancing(before: Progress | None, now: Progress) -> bool:
     """A cell that is queued behind another is not stalled. One with no venue is."""
     queued = not now.playing and any(venue.state == "up" for venue in now.venues.values())
     return queued or not before or now.finished > before.finished
-
-
-def _state_after(job: Job, ending: Ending) -> CellState:
-    refused_at_once = ending == "unreachable" and job.needs_venue_now
-    if refused_at_once or ending in ("stopped", "cancelled", "interrupted"):
-        return "stopped"
-    return "done" if ending == "done" else "halted"
 
 
 def _add(totals: Totals, job: LiveJob) -> Totals:

@@ -1,60 +1,57 @@
-"""Serves the board to Prometheus. No trouble here reaches a run."""
+"""Serve the metrics to Prometheus. No error here reaches a run."""
 
 from __future__ import annotations
 
 import asyncio
 import math
 import os
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from weakref import WeakSet
 
 import structlog
 from aiohttp import web
 from prometheus_client import Metric as Family
 from prometheus_client.exposition import choose_encoder
 
-from fleet.protocol import Job, Notice
-from fleet.runner.metrics.board import Board, Sheet
 from fleet.runner.metrics.catalog import CELL_LABELS, METRICS
+from fleet.runner.metrics.live import CellMetrics, LiveMetrics
 from fleet.runner.metrics.stored import StoredTotals
+from workers.clock import now
 
 RETRY_SECONDS = 2.0
 NEXT_SCRAPE_SECONDS = 20.0
 """A scraper that has not come back in this long is not waited for."""
 
 Address = tuple[str, int]
-Send = Callable[[Notice], None]
 
 log = structlog.get_logger()
 
 
-class Endpoint:
-    def __init__(self, board: Board) -> None:
-        self._board = board
+class Exporter:
+    """Answers GET /metrics on each address that a command has asked for."""
+
+    def __init__(self, live: LiveMetrics) -> None:
+        self._live = live
         self._stored = StoredTotals()
         app = web.Application()
         app.router.add_get("/metrics", self._answer, allow_head=False)
         self._http = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         self._open: set[Address] = set()
         self._busy: set[Address] = set()
-        self._warned: WeakSet[Send] = WeakSet()
         self._opening = asyncio.Lock()
         self._reading = asyncio.Lock()
         self._scraped_at = -math.inf
 
-    async def open_for(self, job: Job, send: Send) -> None:
-        """Listen where the job asks. If that cannot be done, its command is told once."""
-        host, port = job.metrics
-        if port and (why := await self._listen((host, port))) and send not in self._warned:
-            self._warned.add(send)
-            text = (
+    async def open(self, address: Address) -> str | None:
+        """Listen there too, unless the port is 0. Returns a warning if that must wait."""
+        host, port = address
+        if port and (why := await self._listen(address)):
+            return (
                 f"metrics cannot be served on {host}:{port} for now ({why}). The run goes on. "
                 "Set --metrics-port or $FLEET_METRICS_PORT to another port, or to 0 for none."
             )
-            send(Notice(job.key, text, "warning"))
+        return None
 
     async def serve(self) -> None:
         """Take each busy port when it comes free, and close them all when cancelled."""
@@ -67,8 +64,8 @@ class Endpoint:
             await self._http.cleanup()
 
     def expects_scrape(self, since: float) -> bool:
-        """Whether a scraper is about, and has seen nothing later than this monotonic time."""
-        return time.monotonic() - NEXT_SCRAPE_SECONDS < self._scraped_at < since
+        """Whether a scraper is active, and has seen nothing later than this time."""
+        return now() - NEXT_SCRAPE_SECONDS < self._scraped_at < since
 
     async def _listen(self, address: Address) -> str | None:
         """Returns why it could not."""
@@ -92,8 +89,8 @@ class Endpoint:
     async def _answer(self, request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
         async with self._reading:
-            began = time.monotonic()
-            body = await asyncio.to_thread(encode, _Scrape(self._board.shown(), self._stored))
+            began = now()
+            body = await asyncio.to_thread(encode, _Scrape(self._live.shown(), self._stored))
         response = web.Response(body=body, headers={"Content-Type": content_type})
         with suppress(ConnectionError):
             await response.prepare(request)
@@ -106,17 +103,17 @@ class Endpoint:
 class _Scrape:
     """A collector, in prometheus-client's terms."""
 
-    sheets: Sequence[Sheet]
+    cells: Sequence[CellMetrics]
     stored: StoredTotals
 
     def collect(self) -> Iterable[Family]:
         families = {m: Family(m.name.removesuffix("_total"), m.help, m.type) for m in METRICS}
-        for sheet in self.sheets:
-            readings = [*sheet.readings(), *self.stored.readings(sheet)]
-            cell = sheet.label, str(sheet.latest.rehearsal).lower()
+        for cell in self.cells:
+            readings = [*cell.readings(), *self.stored.readings(cell)]
+            own = cell.label, str(cell.latest.rehearsal).lower()
             for (metric, values, suffix), value in readings:
                 names = (*CELL_LABELS, *metric.labels, "le")
-                labels = dict(zip(names, (*cell, *values), strict=False))
+                labels = dict(zip(names, (*own, *values), strict=False))
                 families[metric].add_sample(metric.name + suffix, labels, float(value))
         return [family for family in families.values() if family.samples]
 

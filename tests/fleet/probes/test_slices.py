@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleet import Case
-from fleet.probes.sample import ids, spread
+from fleet.probes.slices import ids, spread
 from fleet.store.cases import tabulate
 
 

@@ -1,0 +1,115 @@
+"""What `check`, `parity` and `speed` share: a cell to hold their slices, and a runner to play."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import get_args
+
+from fleet.client import queue
+from fleet.client.cell_lock import lock_cell, require_same
+from fleet.client.ending import no_venue_can_play
+from fleet.client.observer import Observer
+from fleet.client.rehearsal import stand_ins
+from fleet.client.resolve import ResolvedCell, secrets_for
+from fleet.client.runner_client import RunnerClient
+from fleet.errors import Refused
+from fleet.probes.slices import SliceStore
+from fleet.protocol import Ended, Notice, Task
+from fleet.store import locks
+from fleet.store.cell import ProbeCommand, StoredCell
+from fleet.store.results import Results
+
+
+@dataclass(frozen=True)
+class Prober:
+    """Plays one task on each of several venues, side by side, and waits for them all."""
+
+    name: str
+    """What the observer's notices are about."""
+    client: RunnerClient
+    observer: Observer
+
+    def play(
+        self,
+        tasks: Mapping[str, Task],
+        on_notice: Callable[[Notice], None] | None = None,
+        on_refresh: Callable[[], None] = lambda: None,
+    ) -> dict[str, Ended]:
+        """How each venue's task ended. `on_notice` takes the notices in the observer's place."""
+        endings = {}
+        for event in self.client.play(list(tasks.values())):
+            match event:
+                case Ended():
+                    endings[event.key] = event
+                case Notice() if on_notice:
+                    on_notice(event)
+                case Notice():
+                    self.observer.notice(self.name, event.text, warning=event.is_warning)
+                case None:
+                    self.observer.progress(list(self.client.progress.values()))
+                    on_refresh()
+        if self.client.interrupted:
+            raise KeyboardInterrupt
+        return {venue: endings[task.key] for venue, task in tasks.items()}
+
+
+@contextmanager
+def probing(
+    resolved: ResolvedCell, results: Results, command: ProbeCommand, observer: Observer
+) -> Iterator[tuple[SliceStore, Prober]]:
+    """Store the cell if need be, and lock this command's slices of it for the block."""
+    manifest = resolved.plan.manifest
+    cell, venues = results.cell(manifest.name), resolved.venues
+    with ExitStack() as held:
+        _lock_slices(cell, resolved, command, observer, held)
+        held.callback(_discard_if_unused, cell, command)
+        for warning in resolved.warnings:
+            observer.notice(cell.name, warning, warning=True)
+        if manifest.rehearsal:
+            venues = held.enter_context(stand_ins(cell, venues))
+        client = held.enter_context(RunnerClient(resolved.cluster))
+        slices = SliceStore(cell, resolved.plan, venues, secrets_for(venues))
+        yield slices, Prober(cell.name, client, observer)
+
+
+def require_some_venue(slices: SliceStore, absent: Mapping[str, str]) -> None:
+    """Refuse the command if every venue is among those that never answered."""
+    if len(absent) == len(slices.venues):
+        raise Refused(f"{slices.cell.name}: {no_venue_can_play(absent)}")
+
+
+def _lock_slices(
+    cell: StoredCell,
+    resolved: ResolvedCell,
+    command: ProbeCommand,
+    observer: Observer,
+    held: ExitStack,
+) -> None:
+    """A cell that is being played is left as it is. Any other is locked only while it is stored."""
+    manifest = resolved.plan.manifest
+    with ExitStack() as storing:
+        if not queue.is_locked(cell):
+            cell_lock = lock_cell(cell, resolved, observer, follow=False)
+            storing.callback(cell_lock.release)
+            require_same(cell, manifest)
+            entry = resolved.entry.model_copy(update={"state": "unsubmitted"})
+            cell_lock.store(resolved.plan, entry, observer)
+        if not (lock := locks.acquire(cell.lock_path(command))):
+            raise Refused(f"Another command is playing {cell.name}'s {command} slice. Wait for it.")
+        held.enter_context(lock)
+        if not cell.exists() or cell.manifest().id != manifest.id:
+            raise Refused(f"{cell.name} is in the queue with other settings. Wait for it.")
+
+
+def _discard_if_unused(cell: StoredCell, command: ProbeCommand) -> None:
+    """Leave no trace where no venue answered, unless another command has come for the cell."""
+    others = (other for other in get_args(ProbeCommand) if other != command)
+    if not cell.is_untouched() or any(locks.is_held(cell.lock_path(other)) for other in others):
+        return
+    if lock := locks.acquire(cell.lock_path("owner")):
+        with lock:
+            if cell.manifest().order.state == "unsubmitted":
+                shutil.rmtree(cell.folder)

@@ -1,0 +1,340 @@
+"""A job while the runner holds it: the scheduler's instructions for it, carried out."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import structlog
+
+from fleet.errors import FleetError, remedy
+from fleet.plan.work import RAISES_TO_STOP, Work
+from fleet.protocol import Ended, Job, Progress
+from fleet.runner.actors import ActorLost, ActorPool
+from fleet.runner.budget import Account
+from fleet.runner.notices import Emit, Notices
+from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, venue_progress
+from fleet.runner.venues import VenueRecords
+from fleet.scheduler import messages as m
+from fleet.scheduler.messages import Assignment, Ending
+from workers.client.errors import REPORT_IT
+from workers.clock import now
+from workers.node.messages import BenchSpec, Checked, Outage, SessionSpec, ShardResult
+from workers.records import Status
+
+PACE_SAMPLES = 60
+"""A venue's pace is taken over this many of the runner's ticks."""
+
+log = structlog.get_logger()
+
+
+class RunningJob:
+    """Checks one job's venues, sends them shards and commits what comes back.
+
+    It decides none of that: the scheduler's instructions come in through `carry_out`, and what
+    happened goes back through `schedule`. An error in here stops this job and no other.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        work: Work,
+        account: Account,
+        actors: ActorPool,
+        schedule: Callable[[m.Event], None],
+        emit: Emit,
+    ) -> None:
+        self.job = job
+        self.work = work
+        self.notices = Notices(job.key, work.cell, emit)
+        self.records = VenueRecords(work.cell, work.manifest, job.venues, self.notices)
+        self.assignments: dict[str, Assignment] = {}
+        self.finished: asyncio.Future[Ending] = asyncio.Future()
+        """Resolves when the job holds no shard and will start no more."""
+        self._account = account
+        self._actors = actors
+        self._schedule = schedule
+        self._sessions: dict[str, list[RemoteSession]] = defaultdict(list)
+        """Each venue's sessions, one for each actor that it has had. The last is current."""
+        self._paces: dict[str, deque[tuple[float, int]]] = {}
+        self._stopped: Ended | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._cancellable: set[asyncio.Task[None]] = set()
+        self.notices.log("taken by a runner", pid=os.getpid(), goal=work.goal, done=work.committed)
+        for warning in work.warnings:
+            self.notices.send(warning, "warning")
+
+    def add_venues(self, names: Iterable[str]) -> None:
+        """Let these venues play. The first call puts the job in the scheduler's queue."""
+        if self._stopped or self.finished.done():
+            return
+        is_first, added = not self.assignments, []
+        for name in names:
+            venue = self.job.venues[name]
+            added.append(Assignment(self.job.key, name, venue.server, self.job.cap_of(name)))
+            self.assignments[name], self._paces[name] = added[-1], deque(maxlen=PACE_SAMPLES)
+        self._schedule(m.Tick(now()))
+        for event in [self._as_added(added)] if is_first else map(m.VenueAdded, added):
+            self._schedule(event)
+
+    def stop(self, ending: Ending, why: str = "", causes: Mapping[str, str] | None = None) -> None:
+        """Commit what is finished and end the job. The first reason given holds."""
+        if self._stopped:
+            return
+        self._stopped = Ended(key=self.job.key, ending=ending, why=why, causes=dict(causes or {}))
+        if self.finished.done():
+            return
+        if self.assignments:
+            self._schedule(m.JobStopped(self.job.key, ending))
+        else:
+            self.finished.set_result(ending)
+
+    def spawn(self, work: Coroutine[Any, Any, None], *, cancellable: bool = False) -> None:
+        """Run this beside the job, which waits for it or else cancels it before it ends."""
+
+        async def guarded() -> None:
+            with self.guard():
+                await work
+
+        task = asyncio.create_task(guarded())
+        task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
+        for tasks in (self._tasks, self._cancellable) if cancellable else (self._tasks,):
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """An error in the block, such as a full disk, stops the job as broken."""
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - it must not reach other jobs
+            self._break(error)
+
+    def carry_out(self, instruction: m.VenueInstruction) -> None:
+        assignment = instruction.assignment
+        sessions = self._sessions[assignment.venue]
+        match instruction:
+            case m.CheckVenue():
+                self.spawn(self._check(assignment), cancellable=True)
+            case m.StartShard():
+                self.spawn(self._play(instruction, sessions[-1]))
+            case m.HaltShards():
+                self.spawn(sessions[-1].halt())
+            case m.Announce():
+                self.notices.announce(assignment)
+                self._close_if_out(assignment)
+
+    async def end(self) -> Ended:
+        """Wait for the job to finish, close its sessions and say how it ended."""
+        ending = await self.finished
+        for task in self._cancellable:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for sessions in filter(None, self._sessions.values()):
+            self.spawn(sessions[-1].close())
+        await asyncio.gather(*self._tasks)
+        ended = self._ended(ending)
+        if ended.ending == "done" and ended.identities:
+            self.notices.name_latecomers(self.assignments.values())
+        self.notices.log(
+            "ended", ending=ended.ending, why=ended.why or None, done=self.work.committed
+        )
+        return ended
+
+    def sample(self) -> None:
+        """Note each venue's pace and the state of its reuse. The runner calls this each tick."""
+        for name, assignment in self.assignments.items():
+            if not assignment.shards:
+                self._paces[name].clear()
+            played = sum(each.writer.report.finished.total() for each in self._sessions[name])
+            self._paces[name].append((now(), played))
+            self._note_reuse(name)
+
+    def progress(self) -> Progress:
+        work, venues, finished = self.work, {}, self.work.committed
+        for name, assignment in self.assignments.items():
+            sessions = self._sessions[name]
+            venues[name] = venue_progress(assignment, sessions, self.job.venues[name].node)
+            venues[name].per_minute = _per_minute(self._paces[name])
+            finished += sessions[-1].uncommitted if assignment.shards else 0
+        finished = min(finished, work.goal)
+        pace = sum(venue.per_minute for venue in venues.values())
+        return Progress(
+            name=work.manifest.name,
+            rehearsal=work.manifest.rehearsal,
+            runner_pid=os.getpid(),
+            playing=any(assignment.shards for assignment in self.assignments.values()),
+            goal=work.goal,
+            finished=finished,
+            committed=work.committed,
+            seconds_left=(work.goal - finished) * 60 / pace if pace else None,
+            budget_usd=self._account.budget,
+            charged_usd=self._account.charged,
+            venues=venues,
+        )
+
+    def _as_added(self, assignments: list[Assignment]) -> m.JobAdded:
+        job, run = self.job, self.work.manifest.run
+        return m.JobAdded(
+            job.key,
+            assignments,
+            self.work.pending(),
+            self.work.unit_starts(),
+            shard_size=run.shard_size,
+            rank=job.rank,
+            gather=run.gather,
+            patience=run.patience if job.patience is None else job.patience,
+            needs_venue_now=job.needs_venue_now,
+        )
+
+    async def _check(self, assignment: Assignment) -> None:
+        try:
+            session = await self._session(assignment)
+            answer = await session.check(*self._specs(assignment.venue))
+        except ActorLost as loss:
+            answer = Outage(str(loss))
+        if assignment.state == "out":
+            return
+        outage = self.records.admit(assignment, answer) if isinstance(answer, Checked) else answer
+        if outage:
+            self._schedule(m.CheckFailed(assignment, outage.cause, outage.permanent))
+        else:
+            self._schedule(m.CheckPassed(assignment))
+        if all(each.state != "checking" for each in self.assignments.values()):
+            self.records.compare_sampling()
+
+    async def _session(self, assignment: Assignment) -> RemoteSession:
+        """The venue's current session, or a new one if its actor has been replaced."""
+        name = assignment.venue
+        actor, sessions = await self._actors.get(self.job.venues[name]), self._sessions[name]
+        if not sessions or sessions[-1].actor is not actor:
+            writer = self._account.open(self.work.cell, name)
+            on_outage = partial(self._lose, assignment)
+            sessions.append(RemoteSession(actor, writer, on_outage, self._break))
+        return sessions[-1]
+
+    def _specs(self, name: str) -> tuple[SessionSpec, BenchSpec]:
+        job, venue, manifest = self.job, self.job.venues[name], self.work.manifest
+        session = SessionSpec(
+            venue,
+            manifest.model,
+            secrets={key: job.secrets[key] for key in venue.secret_names if key in job.secrets},
+            reuse=job.reuse and self.records.may_reuse(name),
+            budgeted=self._account.budget is not None,
+            cap=job.cap,
+        )
+        run = manifest.run
+        return session, BenchSpec(self.work.code, name, manifest.stamp, run.max_calls, run.max_idle)
+
+    async def _play(self, start: m.StartShard, session: RemoteSession) -> None:
+        assignment, ended = start.assignment, m.ShardEnded(start.shard)
+        with self.guard():
+            result, blame = await self._send(start, session)
+            if result.outage and blame and start.last_chance:
+                (number,) = start.items
+                result = self.work.give_up_on(number, assignment.venue, blame, result.outage)
+            if result.outage and session is self._sessions[assignment.venue][-1]:
+                self._lose(assignment, result.outage)
+            await self._commit(assignment, session, result)
+            ended = m.ShardEnded(start.shard, result.statuses.keys(), crashed=bool(blame))
+        self._schedule(ended)
+        self._close_if_out(assignment)
+
+    async def _send(
+        self, start: m.StartShard, session: RemoteSession
+    ) -> tuple[ShardResult, Status | None]:
+        """The shard's result, and the status that its conversations earn if they caused a crash."""
+        on_drained = partial(self._schedule, m.ShardDrained(start.shard))
+        try:
+            result = await session.play(start.shard, self.work.items(start.items), on_drained)
+        except ActorLost as loss:
+            return ShardResult(outage=Outage(str(loss))), "rejected" if loss.crashed else None
+        # A conversation can bring down a model server as well as an actor.
+        went_down = result.outage and not result.outage.permanent and not self._stopped
+        return result, "failed" if went_down else None
+
+    async def _commit(
+        self, assignment: Assignment, session: RemoteSession, result: ShardResult
+    ) -> None:
+        self._note_reuse(assignment.venue)
+        if not result.content:
+            return
+        await asyncio.to_thread(self.work.cell.commit, result.content)
+        session.count(result)
+        self.work.count(result)
+        if fault := self.work.bench_fault():
+            self.stop("bench", fault)
+        elif result.rejection and self._rejects_everything(assignment):
+            cause = f"it rejects all that it is asked ({result.rejection}). See --redo rejected"
+            self._lose(assignment, Outage(cause, permanent=True))
+
+    def _rejects_everything(self, assignment: Assignment) -> bool:
+        """Such a venue looks the fastest, and would take most of the cell from those that work."""
+        sessions = self._sessions[assignment.venue]
+        others = (other for other in self.assignments.values() if other is not assignment)
+        return (
+            not any(session.answered for session in sessions)
+            and sum(session.rejected for session in sessions) >= RAISES_TO_STOP
+            and any(other.state == "up" for other in others)
+        )
+
+    def _note_reuse(self, name: str) -> None:
+        if any(session.writer.report.reuse == "broken" for session in self._sessions[name]):
+            self.records.end_reuse(name)
+
+    def _lose(self, assignment: Assignment, outage: Outage) -> None:
+        if not self.finished.done():
+            self._schedule(m.VenueLost(assignment, outage.cause, outage.permanent))
+
+    def _close_if_out(self, assignment: Assignment) -> None:
+        """What the venue has not spent of its allowance may let the others finish."""
+        sessions = self._sessions[assignment.venue]
+        if sessions and assignment.state == "out" and not assignment.shards:
+            self.spawn(sessions[-1].close())
+
+    def _break(self, error: Exception) -> None:
+        log.error("job broken", job=self.job.key, exc_info=error)
+        self.stop("broken", explain(error))
+
+    def _ended(self, ending: Ending) -> Ended:
+        assignments = self.assignments.values()
+        causes = {each.venue: each.cause for each in assignments if each.cause}
+        why = ""
+        # A job whose last shard came in as it was stopped is done, unless its results are unsound.
+        if self._stopped and (ending != "done" or self._stopped.ending in ("bench", "broken")):
+            ending, why = self._stopped.ending, self._stopped.why
+            causes |= self._stopped.causes
+        elif ending != "done" and BUDGET_SPENT.cause in causes.values():
+            ending = "budget"
+        elif ending == "unreachable" and self.records.any_changed:
+            ending = "changed"
+        return Ended(
+            key=self.job.key,
+            ending=ending,
+            why=why,
+            causes=causes,
+            may_return=any(each.state == "down" for each in assignments),
+            identities=self.records.identities,
+        )
+
+
+def explain(error: Exception) -> str:
+    """Why a job is broken, for its user."""
+    if isinstance(error, OSError):
+        what = f"its results cannot be written ({error.strerror}). What was committed is whole."
+        return f"{what} {remedy(error)}"
+    if isinstance(error, FleetError):
+        return str(error)
+    return f"the runner met {error!r}. {REPORT_IT}."
+
+
+def _per_minute(samples: deque[tuple[float, int]]) -> float:
+    if not samples or samples[-1][0] == samples[0][0]:
+        return 0.0
+    (then, before), (latest, played) = samples[0], samples[-1]
+    return (played - before) * 60 / (latest - then)

@@ -1,0 +1,65 @@
+"""What the runner tells the user of a job."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from fleet.protocol import JobEvent, Notice, NoticeKind
+from fleet.scheduler.messages import Assignment, VenueState
+from fleet.store.cell import StoredCell
+from fleet.store.log import cell_log
+from fleet.store.manifest import Firing
+
+Emit = Callable[[JobEvent], None]
+"""Sends an event to the client that submitted the job."""
+
+
+class Notices:
+    """Sends one job's notices to its client, and writes them to its cell's log."""
+
+    def __init__(self, key: str, cell: StoredCell, emit: Emit) -> None:
+        self._key = key
+        self._emit = emit
+        self._log = cell_log(cell)
+        self._warned: set[str] = set()
+
+    def log(self, event: str, **details: object) -> None:
+        """Write to the log alone."""
+        self._log.info(event, **details)
+
+    def send(
+        self,
+        text: str,
+        kind: NoticeKind = "info",
+        venue: str | None = None,
+        firing: Firing | None = None,
+    ) -> None:
+        notice = Notice(key=self._key, text=text, kind=kind, venue=venue, firing=firing)
+        (self._log.warning if notice.is_warning else self._log.info)(text)
+        self._emit(notice)
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.send(text, "warning")
+
+    def announce(self, assignment: Assignment) -> None:
+        """Say that a venue is down, out or back."""
+        name = assignment.venue
+        if cause := assignment.cause:
+            self.send(describe_loss(name, assignment.state, cause), "venue_lost", name)
+        else:
+            self.send(f"{name} is back.", "venue_back", name)
+
+    def name_latecomers(self, assignments: Iterable[Assignment]) -> None:
+        """Name the venues whose first check outlasted the job."""
+        for name in (each.venue for each in assignments if each.state == "checking"):
+            self.send(
+                f"{name} took no part in this run, which ended before its check did. "
+                "Try it with `fleet check`, or wait longer for it with `gather` in [run].",
+                "warning",
+            )
+
+
+def describe_loss(venue: str, state: VenueState, cause: str) -> str:
+    return f"{venue} is {state}: {cause.rstrip('.')}."

@@ -1,0 +1,90 @@
+"""What a running cell's manifest records of its venues."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from fleet.runner.notices import Notices
+from fleet.scheduler.messages import Assignment
+from fleet.store.cell import StoredCell
+from fleet.store.manifest import Manifest, VenueRecord, changes
+from workers.node.messages import Checked, Outage
+from workers.providers.validate import sampling_warning
+from workers.settings import Identity, Venue
+
+
+class VenueRecords:
+    """Holds each venue to the identity with which it first played the cell."""
+
+    def __init__(
+        self, cell: StoredCell, manifest: Manifest, venues: Mapping[str, Venue], notices: Notices
+    ) -> None:
+        self.identities: dict[str, Identity] = {}
+        """Of the venues that have been admitted in this run."""
+        self.any_changed = False
+        """A venue has been refused for its identity."""
+        self._cell = cell
+        self._model = manifest.model
+        self._records = dict(manifest.venues)
+        self._venues = venues
+        self._notices = notices
+
+    def get(self, name: str) -> VenueRecord | None:
+        return self._records.get(name)
+
+    def set(self, name: str, record: VenueRecord) -> None:
+        if self._records.get(name) != record:
+            with self._cell.editing() as manifest:
+                manifest.venues[name] = record
+            self._records[name] = record
+
+    def admit(self, assignment: Assignment, checked: Checked) -> Outage | None:
+        """Record a venue that has passed its check, or say why it is no longer the same venue."""
+        name = assignment.venue
+        if cause := self.refusal(name, checked.identity):
+            self.any_changed = True
+            return Outage(cause, permanent=True)
+        venue = self._venues[name]
+        record = VenueRecord(
+            identity=checked.identity,
+            node=venue.node,
+            image_digest=venue.image_digest,
+            concurrency=assignment.cap,
+            reuse_broken=not self.may_reuse(name),
+        )
+        self.set(name, record)
+        self.identities[name] = checked.identity
+        self._notices.log("venue admitted", venue=name, node=venue.node)
+        for warning in checked.warnings:
+            self._notices.warn_once(f"{name}: {warning}")
+        return None
+
+    def refusal(self, name: str, identity: Identity) -> str | None:
+        """Why a venue that now has this identity may not play, if it may not."""
+        known = self.get(name)
+        if known and (differences := "; ".join(changes(known.identity, identity))):
+            return (
+                f"it has changed since this cell began ({differences}). Put it back, "
+                "give it a new name in the venues file, or start again with --fresh"
+            )
+        return None
+
+    def may_reuse(self, name: str) -> bool:
+        known = self.get(name)
+        return not (known and known.reuse_broken)
+
+    def end_reuse(self, name: str) -> None:
+        """Record, for this run and every later one, that a venue does not repeat itself."""
+        if (known := self.get(name)) and not known.reuse_broken:
+            self.set(name, known.model_copy(update={"reuse_broken": True}))
+            self._notices.send(
+                f"{name} answered a repeat differently, so reuse is off there. "
+                "`--redo reused` plays again what it served.",
+                "warning",
+            )
+
+    def compare_sampling(self) -> None:
+        """Warn if the admitted venues may differ on a setting that the cell leaves to them."""
+        admitted = {name: (self._venues[name], known) for name, known in self.identities.items()}
+        if warning := sampling_warning(self._model, admitted):
+            self._notices.warn_once(warning)

@@ -1,1 +1,0 @@
-from workers.client.errors import Cause as Cause  # TEMPORARY
