@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from fleet.client.runner_client import RunnerClient
 from tests.support.lab import Lab
+from tests.support.simulated_lab import SimulatedLab
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -46,6 +47,13 @@ def lab(_runner, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with Lab(tmp_path) as lab:
         yield lab
+
+
+@pytest.fixture
+def sim(tmp_path, monkeypatch):
+    """A lab on the simulated loop, for a test that is marked `@in_simulated_lab`."""
+    monkeypatch.setenv("FLEET_STATE", str(tmp_path / "state"))
+    return SimulatedLab(tmp_path)
 
 
 def pytest_collection_modifyitems(items):

@@ -81,11 +81,15 @@ class _Admission:
             ended = self._ended[venue] = await self._update_slice(venue, at_once)
             if ended.ending == "done" or not ended.may_return:
                 break
-            if now() >= deadline and not running.assignments:
+            if now() >= deadline and not self._cell_goes_on_without(venue):
                 break
             await asyncio.sleep(RETRY_SECONDS)
         self._trying.remove(venue)
         self._changed.set()
+
+    def _cell_goes_on_without(self, venue: str) -> bool:
+        reference_may_pass = self._is_done(self._reference) or self._reference in self._trying
+        return bool(self._running.assignments) or (venue != self._reference and reference_may_pass)
 
     async def _update_slice(self, venue: str, at_once: bool) -> Ended:
         records, changes = self._running.records, None

@@ -23,24 +23,14 @@ WAIT_FOR_EVERY_VENUE = {"gather": 120}
 """On a busy machine, a new actor can be ready long after one that an earlier test left."""
 
 
-class Lab(ExitStack):
+class LabFiles:
+    """A lab folder, with echo.py in it."""
+
     def __init__(self, folder):
-        super().__init__()
         self.folder = folder
         self.results = Results(folder / "results")
         self.venues = {}
-        # Each test takes the same ports as the last, and so finds their actors already started.
-        self._ports = itertools.count(20_000 + os.getpid() % 1000 * 10)
         shutil.copy(Path(__file__).with_name("echo.py"), folder)
-
-    def serve(self, name="a", *, cap=4, venue=None, **server):
-        """Start a model server, and add it to venues.toml with the `venue` settings."""
-        try:
-            started = self.enter_context(ModelServer(**{"port": next(self._ports)} | server))
-        except OSError:
-            started = self.enter_context(ModelServer(**server))
-        self.venue(name, **{"url": started.url, "concurrency": cap} | (venue or {}))
-        return started
 
     def venue(self, name, **settings):
         """Add a venue to venues.toml, or change its settings."""
@@ -56,6 +46,25 @@ class Lab(ExitStack):
         settings = {"bench": bench, "trials": trials, "params": params, "model": model}
         (self.folder / f"{name}.toml").write_text(toml(settings | {"run": run}))
         return f"{name}.toml"
+
+
+class Lab(LabFiles, ExitStack):
+    """A lab folder with real servers, in which to run the real command."""
+
+    def __init__(self, folder):
+        ExitStack.__init__(self)
+        LabFiles.__init__(self, folder)
+        # Each test takes the same ports as the last, and so finds their actors already started.
+        self._ports = itertools.count(20_000 + os.getpid() % 1000 * 10)
+
+    def serve(self, name="a", *, cap=4, venue=None, **server):
+        """Start a model server, and add it to venues.toml with the `venue` settings."""
+        try:
+            started = self.enter_context(ModelServer(**{"port": next(self._ports)} | server))
+        except OSError:
+            started = self.enter_context(ModelServer(**server))
+        self.venue(name, **{"url": started.url, "concurrency": cap} | (venue or {}))
+        return started
 
     def fleet(self, *arguments, expect=0):
         """Run a command in this process. The result has `stdout` and `stderr`."""

@@ -305,8 +305,12 @@ def after(completions):
     return lambda server: server.completions >= completions
 
 
+def last_message(body):
+    return flatten(body["messages"][-1].get("content"))
+
+
 def is_check(body):
-    return flatten(body["messages"][-1].get("content")) == PROBE.messages[-1]["content"]
+    return last_message(body) == PROBE.messages[-1]["content"]
 
 
 def error(status, kind, message, retry_after=None):

@@ -58,9 +58,3 @@ def served_on_sockets(test):
 def served(test):
     """The same, on the simulated clock and network."""
     return simulated(served_on_sockets(test))
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():  # noqa: ASYNC110 - any state may be waited for
-            await asyncio.sleep(0.002)

@@ -125,7 +125,7 @@ class Actor:
         if session_id not in self._endpoint.sessions:
             return
         self._endpoint.suspend(session_id, VenueDown("it was told to stop"))
-        self._player.wake()
+        self._player.give_back_suspended()
         tasks: set[asyncio.Task[Any]] = self._player.conversations(session_id)
         if check := self._checks.pop(session_id, None):
             tasks.add(check)
@@ -136,7 +136,7 @@ class Actor:
             await asyncio.gather(*unfinished, return_exceptions=True)
 
     async def close(self, session_id: str) -> Report | None:
-        """End a session that holds no shard. Returns its final totals, if it was open."""
+        """End a session. Returns its final totals, if it was open."""
         self._closed.add(session_id)
         await self.halt(session_id)
         if session_id not in self._endpoint.sessions:

@@ -42,8 +42,9 @@ class Endpoint:
         self._set_cap()
 
     async def close(self, session_id: str) -> Report:
-        """End a session that is not in use, and return its final totals."""
+        """End a session, and return its final totals."""
         session = self._sessions.pop(session_id)
+        del self._users[session_id]
         await session.aclose()
         self._set_cap()
         return self._report(session)

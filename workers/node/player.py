@@ -107,7 +107,7 @@ class Player:
         while True:
             await self._changed.wait()
             self._changed.clear()
-            self._give_back_suspended()
+            self.give_back_suspended()
             # A few more than the cap, so that a request is always waiting for a freed slot.
             room = limiter.cap + max(2, limiter.cap // 2) - limiter.in_flight - limiter.waiting
             while room > 0 and self._waiting and self._may_begin(self._waiting[0][0]):
@@ -126,7 +126,8 @@ class Player:
             most = max(CONVERSATIONS_PER_SLOT * cap, LEAST_ROOM)
         return self._live < most and not self._endpoint.is_short_of_money(of.session_id)
 
-    def _give_back_suspended(self) -> None:
+    def give_back_suspended(self) -> None:
+        """Give back, unplayed, the conversations that have not begun on suspended sessions."""
         unfinished = (each for each in self._shards.values() if each.unfinished)
         if suspended := {each for each in unfinished if self._endpoint.outage(each.session_id)}:
             waiting, self._waiting = self._waiting, deque()

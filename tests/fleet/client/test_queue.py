@@ -3,15 +3,10 @@
 import json
 import os
 import signal
-import threading
 
 import pytest
 
 from fleet.client import queue
-from fleet.client.runner_client import RunnerClient
-from fleet.config.venues import load_venues
-from fleet.protocol import Ended, Job
-from fleet.store import locks
 from tests.support.lab import until_said, wait_for
 from tests.support.server import after
 from tests.support.stored import store_cell
@@ -62,24 +57,6 @@ def test_detached_cells_go_in_order_and_can_be_watched_and_cancelled_from_anywhe
     assert [cell["state"] for cell in lab.json("status")] == ["cancelled", "complete"]
     assert lab.json("resume") == []
     assert server.peak == 4
-
-
-def test_a_cell_that_is_slow_to_load_keeps_its_place(lab):
-    server = lab.serve(cap=1)
-    names = ["first", "second"]
-    cells = [store_cell(lab.cell(n, scripts={"*": n}), "results", limit=4) for n in names]
-    venues = load_venues(lab.folder / "venues.toml").venues
-    lab.fleet("check")
-    delay = locks.acquire(cells[0].lock_path("writer"))
-    threading.Timer(3, delay.close).start()
-
-    jobs = [Job(folder=c.folder.absolute(), venues=venues, rank=n) for n, c in enumerate(cells)]
-    with RunnerClient(None) as client:
-        ends = [event.ending for event in client.play(jobs) if isinstance(event, Ended)]
-
-    assert ends == ["done", "done"]
-    asked = [prompt.split()[-1] for prompt in server.seen if prompt[0].isdigit()]
-    assert asked == ["first"] * 36 + ["second"] * 36
 
 
 def test_a_second_submit_of_a_running_cell_follows_it(lab):

@@ -97,17 +97,6 @@ def test_a_missing_venue_is_named_and_the_rest_carry_on(lab):
     assert played_by(lab.table("table")) == {"a": 40}
 
 
-def test_a_venue_whose_check_outlasts_the_cell_is_named(lab):
-    lab.serve("a")
-    lab.fleet("check")  # so that a's actor is there long before late's check runs out of time
-    lab.serve("late", fault="hang")
-
-    result = lab.fleet("submit", lab.cell(run={"gather": 0}))
-
-    assert result.stderr.count("took no part") == result.stderr.count("late took no part") == 1
-    assert played_by(lab.table("table")) == {"a": 40}
-
-
 def test_a_first_submit_with_no_venue_is_refused_and_leaves_nothing(lab):
     server = lab.serve()
     server.stop()

@@ -4,8 +4,8 @@ from decimal import Decimal
 import pytest
 from aiohttp import web
 
-from tests.support.sessions import served, until
-from tests.support.simulation import simulated
+from tests.support.sessions import served
+from tests.support.simulation import simulated, until
 from workers.client.budget import Allowance, worst_case
 from workers.settings import Price
 from workers.usage import Tokens

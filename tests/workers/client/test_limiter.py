@@ -4,8 +4,8 @@ import random
 import pytest
 
 from tests.support.server import until_peak
-from tests.support.sessions import served, until
-from tests.support.simulation import simulated
+from tests.support.sessions import served
+from tests.support.simulation import simulated, until
 from workers.client.limiter import CALM, Limiter
 from workers.clock import now
 

@@ -5,7 +5,8 @@ import pytest
 from aiohttp import web
 
 from tests.support.server import after, error, is_check
-from tests.support.sessions import served, until
+from tests.support.sessions import served
+from tests.support.simulation import until
 from workers.client.errors import Failed, Rejected, VenueDown, VenueOut
 from workers.client.limiter import Limiter
 from workers.client.retries import BACKOFF

@@ -5,7 +5,8 @@ from unittest import mock
 import pytest
 
 from tests.support.server import after
-from tests.support.sessions import served, until
+from tests.support.sessions import served
+from tests.support.simulation import until
 from workers.client import reuse
 from workers.client.errors import Rejected
 
