@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fleet.errors import Refused
 
-LONGEST_LOG_BYTES = 20 * 2**20
+ROTATE_LOG_BYTES = 20 * 2**20
 METRICS_HOST = "127.0.0.1"
 METRICS_PORT = 9747
 METRICS_PORT_VARIABLE = "FLEET_METRICS_PORT"
@@ -19,14 +19,14 @@ METRICS_PORT_VARIABLE = "FLEET_METRICS_PORT"
 
 def state_folder(*parts: str) -> Path:
     """Locks, the queue and the runner's log: under $FLEET_STATE, else ~/.local/state/fleet."""
-    root = Path(os.environ.get("FLEET_STATE") or usual_state_folder()).absolute()
+    root = Path(os.environ.get("FLEET_STATE") or default_state_folder()).absolute()
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = root.joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
-def usual_state_folder() -> Path:
+def default_state_folder() -> Path:
     base = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     return Path(base, "fleet").absolute()
 
@@ -34,18 +34,18 @@ def usual_state_folder() -> Path:
 def default_metrics_port() -> int:
     """The port for metrics when a command names none. 0 means that they are not served.
 
-    A queue that $FLEET_STATE keeps apart leaves the usual port to the user's usual queue.
+    Under another $FLEET_STATE it is 0, which leaves the port free for the user's main queue.
     """
     if (chosen := os.environ.get(METRICS_PORT_VARIABLE, "")).isdecimal():
         return int(chosen)
-    return METRICS_PORT if state_folder() == usual_state_folder() else 0
+    return METRICS_PORT if state_folder() == default_state_folder() else 0
 
 
 def start_background(
     module: str, *arguments: str, log: Path, piped: bool = False
 ) -> subprocess.Popen[bytes]:
-    """Run a module of fleet's in a session of its own, which Ctrl-C here does not reach."""
-    if log.exists() and log.stat().st_size > LONGEST_LOG_BYTES:
+    """Run `python -m module` in its own session, out of reach of Ctrl-C, appending to `log`."""
+    if log.exists() and log.stat().st_size > ROTATE_LOG_BYTES:
         log.replace(log.with_suffix(".old.log"))
     with log.open("ab") as output:
         return subprocess.Popen(
@@ -70,4 +70,5 @@ def runtime_folder() -> Path:
 
 
 def short_hash(*parts: object) -> str:
+    """Twelve hex digits that identify these values, for use in a name."""
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:12]

@@ -62,11 +62,11 @@ def head(
     Example:
       fleet node head head.lan:6379
     """
-    from fleet.cluster.commands import as_head
-    from fleet.cluster.membership import how_to_join
+    from fleet.cluster.commands import prepare_head
+    from fleet.cluster.membership import join_command
 
-    member = as_head(address, name, ip, locations.venues)
-    join = f"On each other machine, run:\n  {how_to_join(member)}"
+    member = prepare_head(address, name, ip, locations.venues)
+    join = f"On each other machine, run:\n  {join_command(member)}"
     if foreground:
         tell(join)
     _start(member, foreground, form, f"The head is up at {member.address}. {join}")
@@ -96,9 +96,9 @@ def join(
     Example:
       fleet node join head.lan:6379 --name spark-a --token-file token
     """
-    from fleet.cluster.commands import as_node
+    from fleet.cluster.commands import prepare_node
 
-    member = as_node(address, name, ip, token_file)
+    member = prepare_node(address, name, ip, token_file)
     _start(member, foreground, form, f"{name} has joined the cluster at {member.address}.")
 
 

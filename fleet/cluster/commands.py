@@ -12,12 +12,12 @@ from typing import IO, Literal
 
 import psutil
 
-from fleet.cluster import membership as place
+from fleet.cluster import membership
 from fleet.cluster.membership import Member, node_file
-from fleet.cluster.network import checked_ip, split
+from fleet.cluster.network import checked_ip, split_address
 from fleet.cluster.nodes import ClusterUnreachable, Node
-from fleet.cluster.scratch import sweep_abandoned
-from fleet.cluster.supervisor import already_running, hear, spawn, supervise
+from fleet.cluster.scratch import clean_up_abandoned
+from fleet.cluster.supervisor import already_running, receive, spawn, supervise
 from fleet.config.venues import VenuesFile, load_venues, venues_path
 from fleet.errors import FleetError, Refused
 from fleet.store import locks
@@ -28,6 +28,8 @@ STOP_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class ListedNode:
+    """A row of `fleet node list`."""
+
     name: str | None
     ip: str | None
     head: bool
@@ -36,26 +38,26 @@ class ListedNode:
     venues: list[str]
 
 
-def as_head(
+def prepare_head(
     address: str | None, name: str | None, ip: str | None, venues: Path | None = None
 ) -> Member:
-    """Get this machine ready to be the head."""
-    if not (address := address or _configured(_lab(venues)) or ip):
+    """Check the settings for a head on this machine, and make a token if there is none."""
+    if not (address := address or _configured_address(_optional_venues(venues)) or ip):
         raise Refused(
             "Give the address at which the other machines reach this one, as in "
             "`fleet node head head.lan:6379`, or put it in venues.toml under [cluster]."
         )
-    member = _member(address, True, name, ip)
-    place.make_token()
+    member = _checked_member(address, True, name, ip)
+    membership.make_token()
     return member
 
 
-def as_node(address: str, name: str, ip: str | None, token_file: IO[bytes] | None) -> Member:
-    """Get this machine ready to join a head. The token is kept for next time."""
-    member = _member(address, False, name, ip)
+def prepare_node(address: str, name: str, ip: str | None, token_file: IO[bytes] | None) -> Member:
+    """Check the settings for joining a head, and store the token for later joins."""
+    member = _checked_member(address, False, name, ip)
     if token_file:
-        place.store_token(token_file.read(place.LONGEST_TOKEN + 3))
-    elif not place.token_path().exists():
+        membership.store_token(token_file.read(membership.LONGEST_TOKEN + 3))
+    elif not membership.token_path().exists():
         raise Refused(
             "This machine has no token yet. Give the head's with --token-file, as "
             "`fleet node head` showed."
@@ -70,17 +72,17 @@ def start(member: Member) -> None:
         spawn("fleet.cluster.supervisor", member.to_json(), log="node.log") as supervisor,
     ):
         try:
-            hear(supervisor, "node.log")
+            receive(supervisor, "node.log")
         except BaseException:
             supervisor.terminate()
             supervisor.wait()
             raise
 
 
-def run(member: Member, say: Callable[[str], None]) -> None:
-    """Run the node in this process until SIGTERM. At a boot the head may come later."""
+def run(member: Member, log: Callable[[str], None]) -> None:
+    """Run the node in this process until SIGTERM. It waits for a head that is not up yet."""
     with _as_sentence():
-        supervise(member, say, patient=True)
+        supervise(member, log, wait_for_head=True)
 
 
 def stop() -> bool:
@@ -98,26 +100,26 @@ def stop() -> bool:
                 f"The node's supervisor does not end. Run `kill -9 {pid}`, and try again."
             )
         time.sleep(0.05)
-    sweep_abandoned()
-    place.leave()
+    clean_up_abandoned()
+    membership.clear_member()
     return was_running
 
 
 def list_nodes(venues: Path | None = None) -> list[ListedNode]:
-    """The cluster's nodes, the head first, and those that venues.toml still waits for."""
-    lab = _lab(venues)
-    if not (address := place.find_cluster(_configured(lab))):
+    """The cluster's nodes, the head first, and those in venues.toml that have not joined."""
+    venues_file = _optional_venues(venues)
+    if not (address := membership.find_cluster(_configured_address(venues_file))):
         raise Refused(
             "This machine is in no cluster. Start one with `fleet node head`, or join one with "
             "`fleet node join`."
         )
     with (
         _as_sentence(),
-        spawn("fleet.cluster.process", "survey", address, log="ray.log") as child,
+        spawn("fleet.cluster.process", "list", address, log="ray.log") as child,
         child,
     ):
-        nodes = [Node(**fields) for fields in hear(child, "ray.log")["nodes"]]
-    pinned = {name: venue.node for name, venue in lab.venues.items()} if lab else {}
+        nodes = [Node(**fields) for fields in receive(child, "ray.log")["nodes"]]
+    pinned = {name: venue.node for name, venue in venues_file.venues.items()} if venues_file else {}
 
     def venues_of(node: str | None, is_head: bool = False) -> list[str]:
         return [name for name, pin in pinned.items() if (pin == node if pin else is_head)]
@@ -133,33 +135,34 @@ def list_nodes(venues: Path | None = None) -> list[ListedNode]:
     return sorted(listed, key=lambda node: (not node.head, node.name or ""))
 
 
-def _member(address: str, is_head: bool, name: str | None, ip: str | None) -> Member:
+def _checked_member(address: str, is_head: bool, name: str | None, ip: str | None) -> Member:
     if name is not None and not re.fullmatch(NODE_NAME, name):
         raise Refused(f"{name!r} cannot name a node. Use {NODE_NAME_RULE}.")
     with _as_sentence():
-        host, port = split(address)
+        host, port = split_address(address)
     member = Member(f"{host}:{port}", is_head, name, checked_ip(ip) if ip else None)
     if locks.is_held(node_file("lock")):
         raise already_running()
     return member
 
 
-def _lab(venues: Path | None) -> VenuesFile | None:
+def _optional_venues(venues: Path | None) -> VenuesFile | None:
     """A node needs no venues.toml, unless one was asked for."""
     path = venues_path(venues)
     return load_venues(path) if venues or path.exists() else None
 
 
-def _configured(lab: VenuesFile | None) -> str | None:
-    return lab.cluster.address if lab else None
+def _configured_address(venues_file: VenuesFile | None) -> str | None:
+    return venues_file.cluster.address if venues_file else None
 
 
 @contextmanager
 def _as_sentence() -> Iterator[None]:
+    """Turn the clause of a `ClusterUnreachable` into a refusal that can be printed alone."""
     try:
         yield
-    except ClusterUnreachable as trouble:
-        clause = str(trouble)
+    except ClusterUnreachable as error:
+        clause = str(error)
         first, _, rest = clause.partition(" ")
         opening = first.capitalize() if first in ("the", "this", "no") else first
-        raise Refused(f"{opening} {rest}.") from trouble
+        raise Refused(f"{opening} {rest}.") from error

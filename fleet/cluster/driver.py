@@ -9,15 +9,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from fleet.cluster.membership import membership, token_path
-from fleet.cluster.network import Route, route_to, split
-from fleet.cluster.nodes import ClusterUnreachable, Node, TurnedAway, newest
-from fleet.cluster.start import Head, private_ray, start_driver, start_embedded
+from fleet.cluster.membership import load_member, token_path
+from fleet.cluster.network import Route, route_to, split_address
+from fleet.cluster.nodes import ClusterMisconfigured, ClusterUnreachable, Node, newest
+from fleet.cluster.start import HeadClient, private_ray, start_driver, start_embedded
 from fleet.home import short_hash
 
 
 class ActorError(Exception):
-    """A call to an actor gave no answer. The message is the last line of Ray's."""
+    """A call to an actor failed. The message is the last line of Ray's error."""
 
     def __init__(self, kind: Literal["died", "unavailable", "raised"], message: str) -> None:
         super().__init__(message)
@@ -25,7 +25,7 @@ class ActorError(Exception):
 
 
 class RemoteActor:
-    """A `workers.node.actor.Actor` on some node."""
+    """A handle to a `workers.node.actor.Actor` on some node. Ray's errors become `ActorError`."""
 
     def __init__(self, ray: Any, handle: Any) -> None:
         self._ray = ray
@@ -51,9 +51,12 @@ class RemoteActor:
 
 
 class Cluster:
-    """All that the runner needs of Ray. Any call may hang while the head is unreachable."""
+    """The runner's only interface to Ray: it lists nodes, and starts actors on them.
 
-    def __init__(self, head: Head, *, embedded: bool) -> None:
+    Any call may hang while the head is unreachable, so the caller sets its own timeouts.
+    """
+
+    def __init__(self, head: HeadClient, *, embedded: bool) -> None:
         import ray
 
         from workers.node.actor import Actor
@@ -64,7 +67,7 @@ class Cluster:
         self._actors = self._ray.remote(num_cpus=0, concurrency_groups={"lease": 1})(Actor)
 
     async def nodes(self) -> list[Node]:
-        """The live ones. Raises `ClusterUnreachable` once the head is lost."""
+        """The nodes that are alive, one for each name. Raises `ClusterUnreachable` with no head."""
         return newest(node for node in await asyncio.to_thread(self._head.nodes) if node.alive)
 
     async def start_actor(self, node: Node, address: str, lease: int) -> RemoteActor | None:
@@ -82,8 +85,8 @@ class Cluster:
 
 @contextmanager
 def connected(address: str | None) -> Iterator[Cluster]:
-    """Join the cluster at `address`, or run one inside this process's family."""
-    route, token = way_in(address) if address else (None, None)
+    """Join the cluster at `address`, or with none, start an embedded one for the block."""
+    route, token = route_and_token(address) if address else (None, None)
     with private_ray(token) as scratch:
         import ray
 
@@ -94,24 +97,26 @@ def connected(address: str | None) -> Iterator[Cluster]:
             ray.shutdown()
 
 
-def way_in(address: str) -> tuple[Route, str]:
-    """The route to a running head, and the token to show it."""
-    member = membership()
+def route_and_token(address: str) -> tuple[Route, str]:
+    """The route to a running head, and the token with which to authenticate."""
+    member = load_member()
     if member and member.is_head and member.ip and member.address == address:
-        address = f"{member.ip}:{split(address)[1]}"  # its name may mean loopback here
+        address = f"{member.ip}:{split_address(address)[1]}"  # its name may mean loopback here
     route = route_to(address, member.ip if member else None)
     token = _read(token_path()) if member else _token_of_plain_ray() or _read(token_path())
     if not token:
-        raise TurnedAway(
+        raise ClusterMisconfigured(
             f"this machine has no token for the cluster at {address}. Work on its head, or join "
             "this machine with `fleet node join` and --token-file"
         )
     return route, token
 
 
-def _join(route: Route) -> Head:
-    # Ray's own start would look for half a minute for the node that a driver needs beside it.
-    if not any(node.alive and node.ip == route.own_ip for node in Head.call(route.head).nodes()):
+def _join(route: Route) -> HeadClient:
+    # A driver needs a node on its own machine, and Ray would look for one for half a minute.
+    if not any(
+        node.alive and node.ip == route.own_ip for node in HeadClient.connect(route.head).nodes()
+    ):
         raise ClusterUnreachable(
             f"this machine ({route.own_ip}) has no running node in the cluster at {route.head}. "
             "Work on its head, or start one here with `fleet node join`"
@@ -120,7 +125,7 @@ def _join(route: Route) -> Head:
 
 
 def _token_of_plain_ray() -> str | None:
-    """Where a head that was started by hand, with `ray start`, keeps it."""
+    """The token of a head that was started by hand, with `ray start`."""
     path = os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray" / "auth_token"
     return os.environ.get("RAY_AUTH_TOKEN") or _read(Path(path))
 

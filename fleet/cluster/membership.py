@@ -1,4 +1,4 @@
-"""This machine's place in a cluster, and the cluster's token, as kept in the state folder."""
+"""Which cluster this machine belongs to, and that cluster's token, kept in the state folder."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ LONGEST_TOKEN = 4096
 
 @dataclass(frozen=True)
 class Member:
-    """What `fleet node head` or `fleet node join` was asked for."""
+    """The settings of this machine's node, as given to `fleet node head` or `fleet node join`."""
 
     address: str
     is_head: bool
@@ -45,19 +45,22 @@ def node_file(name: str) -> Path:
     return state_folder("node") / name
 
 
-def membership() -> Member | None:
-    """It outlasts a reboot, so that a run waits for the cluster and does not go on without it."""
+def load_member() -> Member | None:
+    """`None` if this machine is in no cluster.
+
+    The record outlasts a reboot, so that a run waits for the cluster rather than start its own.
+    """
     try:
         return Member.from_json(node_file("member.json").read_text())
     except FileNotFoundError:
         return None
 
 
-def enrol(member: Member) -> None:
+def save_member(member: Member) -> None:
     write_atomically(node_file("member.json"), member.to_json().encode())
 
 
-def leave() -> None:
+def clear_member() -> None:
     node_file("member.json").unlink(missing_ok=True)
 
 
@@ -65,7 +68,7 @@ def find_cluster(configured: str | None) -> str | None:
     """The address of the cluster to use, or `None` for an embedded one."""
     if configured:
         return configured
-    member = membership()
+    member = load_member()
     return member.address if member else None
 
 
@@ -74,7 +77,7 @@ def token_path() -> Path:
 
 
 def make_token() -> None:
-    """A head keeps its token, so that its nodes can come back to it."""
+    """Make one only if there is none, so that nodes can rejoin a restarted head."""
     if not token_path().exists():
         store_token(secrets.token_hex(32).encode())
 
@@ -92,8 +95,8 @@ def store_token(token: bytes) -> None:
     partial.replace(token_path())
 
 
-def how_to_join(head: Member) -> str:
-    """A pipe keeps the token off command lines, which every user of a machine can read."""
+def join_command(head: Member) -> str:
+    """The command for other machines. It pipes the token, as any user can read a command line."""
     host = head.address.rpartition(":")[0]
     fetch = shlex.join(["ssh", host, shlex.join(["cat", str(token_path())])])
     return f"{fetch} | fleet node join {head.address} --name NAME --token-file -"

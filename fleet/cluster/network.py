@@ -1,4 +1,4 @@
-"""From the head's address to the two IP addresses that Ray must be told."""
+"""Resolve and check the two IP addresses that Ray must be given: the head's, and our own."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import socket
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
-from fleet.cluster.nodes import ClusterUnreachable, TurnedAway
+from fleet.cluster.nodes import ClusterMisconfigured, ClusterUnreachable
 from fleet.errors import Refused
 
 DEFAULT_PORT = 6379
@@ -17,6 +17,8 @@ CONNECT_SECONDS = 4.0
 
 @dataclass(frozen=True)
 class Route:
+    """Where the head listens, and the address by which the cluster knows this machine."""
+
     head_ip: str
     port: int
     own_ip: str
@@ -26,10 +28,10 @@ class Route:
         return f"{self.head_ip}:{self.port}"
 
 
-def split(address: str) -> tuple[str, int]:
+def split_address(address: str) -> tuple[str, int]:
     found = re.fullmatch(r"((?:[\w-]{1,63}\.)*[\w-]{1,63}\.?)(?::(\d{1,5}))?", address, re.ASCII)
     if not found or not 1024 <= (port := int(found[2] or DEFAULT_PORT)) <= 65_535:
-        raise TurnedAway(
+        raise ClusterMisconfigured(
             f"{address!r} is not a head's address. Give a host name or IPv4 address, and a port "
             f"from 1024 up, as in head.lan:{DEFAULT_PORT}"
         )
@@ -44,12 +46,12 @@ def checked_ip(ip: str) -> str:
 
 
 def route_to(address: str, own_ip: str | None = None) -> Route:
-    """See that the head answers. This machine's address is the one that the call came from."""
-    host, port = split(address)
+    """Check that the head accepts a connection, whose local address is the default `own_ip`."""
+    host, port = split_address(address)
     head_ip = _resolve(host)
     try:
-        with socket.create_connection((head_ip, port), CONNECT_SECONDS) as call:
-            caller = call.getsockname()[0]
+        with socket.create_connection((head_ip, port), CONNECT_SECONDS) as connection:
+            local_ip = connection.getsockname()[0]
     except OSError as error:
         raise ClusterUnreachable(
             f"no head answers at {address} ({error.strerror or error}). "
@@ -57,18 +59,20 @@ def route_to(address: str, own_ip: str | None = None) -> Route:
         ) from None
     if own_ip:
         _try_to_listen(own_ip, 0)
-    return Route(head_ip, port, own_ip or caller)
+    return Route(head_ip, port, own_ip or local_ip)
 
 
 def route_of_head(address: str, own_ip: str | None = None) -> Route:
-    """See that this machine can be the head at `address`."""
-    host, port = split(address)
+    """Check that this machine can listen as the head at `address`."""
+    host, port = split_address(address)
     ip = own_ip or _resolve(host)
     if IPv4Address(ip).is_unspecified:
-        raise TurnedAway(f"no node can call {ip}. Give this machine's address on the lab's network")
+        raise ClusterMisconfigured(
+            f"no node can call {ip}. Give this machine's address on the lab's network"
+        )
     # Debian and Ubuntu put a machine's own name in /etc/hosts as 127.0.1.1.
     if IPv4Address(ip).is_loopback and not own_ip and host not in (ip, "localhost"):
-        raise TurnedAway(
+        raise ClusterMisconfigured(
             f"{host} means {ip} here, which no other machine can call. "
             "Give this machine's address on the lab's network with --ip"
         )

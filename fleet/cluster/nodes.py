@@ -1,4 +1,4 @@
-"""A cluster's nodes, and what can keep a machine from being one."""
+"""A cluster's nodes, and the errors of reaching a cluster."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ class ClusterUnreachable(Refused):
     """This machine cannot use the cluster just now. The message is a clause, with no full stop."""
 
 
-class TurnedAway(ClusterUnreachable):
-    """The head answers and will not have this machine, so waiting is no cure."""
+class ClusterMisconfigured(ClusterUnreachable):
+    """The address, the token or a version is wrong, so retrying will not help."""
 
 
 @dataclass(frozen=True)
 class Node:
+    """A node as the head lists it. Each restart of a machine's node has a new `id`."""
+
     id: str
     name: str | None
     is_head: bool
@@ -27,6 +29,6 @@ class Node:
 
 
 def newest(nodes: Iterable[Node]) -> list[Node]:
-    """One for each name. Ray lists a restarted node's old self as alive for up to a minute."""
+    """The latest node of each name. After a restart, Ray lists both as alive for up to a minute."""
     oldest_first = sorted(nodes, key=lambda node: (node.alive, node.started))
     return list({node.name or node.id: node for node in oldest_first}.values())

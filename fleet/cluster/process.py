@@ -1,6 +1,6 @@
-"""The processes in which `fleet node` uses Ray, which can end a process without a word.
+"""The child process in which `fleet node` uses Ray, since Ray may exit a process with no error.
 
-Each writes its news to stdout, a line of JSON at a time.
+It reports to its parent on stdout, one JSON message to a line.
 """
 
 from __future__ import annotations
@@ -15,44 +15,44 @@ from dataclasses import asdict
 
 import psutil
 
-from fleet.cluster.driver import way_in
+from fleet.cluster.driver import route_and_token
 from fleet.cluster.membership import Member, token_path
 from fleet.cluster.network import Route
-from fleet.cluster.nodes import ClusterUnreachable, Node, TurnedAway, newest
-from fleet.cluster.start import Head, private_ray, start_node
+from fleet.cluster.nodes import ClusterMisconfigured, ClusterUnreachable, Node, newest
+from fleet.cluster.start import HeadClient, private_ray, start_node
 
-WATCH_SECONDS = 2.0
-FAREWELL_SECONDS = 3.0
-VITAL = {"gcs_server", "raylet"}
+POLL_SECONDS = 2.0
+SHUTDOWN_SECONDS = 3.0
+ESSENTIAL_PROCESSES = {"gcs_server", "raylet"}
 
-Tell = Callable[..., None]
+Send = Callable[..., None]
 
 
-def live(tell: Tell, member: Member, route: Route) -> None:
-    """One life of a node: until Ray or the head lets go of it, or stdin closes."""
+def run_node(send: Send, member: Member, route: Route) -> None:
+    """Run a node until stdin closes. Raises if Ray dies, or if the head drops the node."""
     with private_ray(token_path().read_text()) as scratch:
         if not member.is_head:
-            _require_free_name(member, route, Head.call(route.head).nodes())
+            _require_free_name(member, route, HeadClient.connect(route.head).nodes())
         start_node(route, scratch, name=member.name, is_head=member.is_head)
         children = {child.name(): child for child in psutil.Process().children()}
         raylet = children["raylet"]
         node_id = next(a.partition("=")[2] for a in raylet.cmdline() if a.startswith("--node_id="))
-        head = Head.call(route.head)
-        tell(up=route.own_ip)
-        while not select.select([sys.stdin], [], [], WATCH_SECONDS)[0]:
-            for name in sorted(children.keys() & VITAL):
+        head = HeadClient.connect(route.head)
+        send(up=route.own_ip)
+        while not select.select([sys.stdin], [], [], POLL_SECONDS)[0]:
+            for name in sorted(children.keys() & ESSENTIAL_PROCESSES):
                 if psutil.wait_procs([children[name]], timeout=0)[0]:
                     raise ClusterUnreachable(f"Ray's {name} has ended")
-            _require_place(head, node_id)
+            _require_listed(head, node_id)
         with suppress(psutil.Error):
-            raylet.terminate()  # it tells the head, which would take a while to notice a kill
-            raylet.wait(FAREWELL_SECONDS)
+            raylet.terminate()  # it notifies the head, which is slow to notice a kill
+            raylet.wait(SHUTDOWN_SECONDS)
 
 
-def survey(tell: Tell, address: str) -> None:
-    route, token = way_in(address)
+def send_nodes(send: Send, address: str) -> None:
+    route, token = route_and_token(address)
     with private_ray(token):
-        tell(nodes=[asdict(node) for node in newest(Head.call(route.head).nodes())])
+        send(nodes=[asdict(node) for node in newest(HeadClient.connect(route.head).nodes())])
 
 
 def _require_free_name(member: Member, route: Route, nodes: list[Node]) -> None:
@@ -64,11 +64,11 @@ def _require_free_name(member: Member, route: Route, nodes: list[Node]) -> None:
             )
 
 
-def _require_place(head: Head, node_id: str) -> None:
-    """A silent head may yet come back. One that has forgotten this node never takes it back."""
+def _require_listed(head: HeadClient, node_id: str) -> None:
+    """Raise if the head has dropped this node, which is final. An unreachable head may return."""
     try:
-        nodes = head.nodes(WATCH_SECONDS)
-    except TurnedAway:
+        nodes = head.nodes(POLL_SECONDS)
+    except ClusterMisconfigured:
         raise ClusterUnreachable("the head has been started again") from None
     except ClusterUnreachable:
         return
@@ -77,19 +77,19 @@ def _require_place(head: Head, node_id: str) -> None:
 
 
 def main(task: str, *arguments: str) -> None:
-    news = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    parent = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Ray prints advice that does not apply
 
-    def tell(**fields: object) -> None:
-        print(json.dumps(fields), file=news, flush=True)
+    def send(**fields: object) -> None:
+        print(json.dumps(fields), file=parent, flush=True)
 
     try:
-        if task == "survey":
-            survey(tell, *arguments)
+        if task == "list":
+            send_nodes(send, *arguments)
         else:
-            live(tell, Member.from_json(arguments[0]), Route(**json.loads(arguments[1])))
-    except ClusterUnreachable as trouble:
-        tell(trouble=str(trouble), lasting=isinstance(trouble, TurnedAway))
+            run_node(send, Member.from_json(arguments[0]), Route(**json.loads(arguments[1])))
+    except ClusterUnreachable as error:
+        send(error=str(error), permanent=isinstance(error, ClusterMisconfigured))
 
 
 if __name__ == "__main__":

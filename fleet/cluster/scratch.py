@@ -1,7 +1,7 @@
-"""A private folder for one Ray, which goes with all that Ray's processes however its owner ends.
+"""A temporary folder for one Ray instance, cleaned up with Ray's processes however its owner ends.
 
-Each of those processes inherits a mark that names the folder, and no other process is touched.
-A sweeper waits for the owner's end. If it is killed too, the next start sweeps in its place.
+Those processes inherit an environment variable that names the folder, and no others are killed.
+A helper process cleans up when the owner exits. If it is killed too, the next start does so.
 """
 
 from __future__ import annotations
@@ -22,53 +22,58 @@ import psutil
 from fleet.home import runtime_folder, short_hash, state_folder
 from fleet.store import locks
 
-MARK = "FLEET_RAY_SCRATCH"
-SWEEP_SECONDS = 10.0
+FOLDER_VARIABLE = "FLEET_RAY_SCRATCH"
+KILL_SECONDS = 10.0
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Gives the folder, and marks every process that this one starts from now on."""
-    sweep_abandoned()
+    """Yield a new folder. Every process that this one starts from now on belongs to it."""
+    clean_up_abandoned()
     with ExitStack() as held:
-        with locks.held(_making_lock()):
+        with locks.held(_creation_lock()):
             folder = Path(tempfile.mkdtemp(prefix=_prefix(), dir=runtime_folder()))
             # A lock on the folder itself also keeps systemd from clearing it as old.
             held.enter_context(_locked(folder))
-        sweep_at_end = f"from {__name__} import _sweep_at_end; _sweep_at_end()"
+        helper = f"from {__name__} import _clean_up_at_exit; _clean_up_at_exit()"
         held.enter_context(
             subprocess.Popen(
-                [sys.executable, "-P", "-c", sweep_at_end, folder],
+                [sys.executable, "-P", "-c", helper, folder],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
         )
         # Without SPT_NOENV, a Ray worker writes its process title over its environment.
-        os.environ.update({MARK: str(folder), "SPT_NOENV": "1"})
+        os.environ.update({FOLDER_VARIABLE: str(folder), "SPT_NOENV": "1"})
         yield folder
 
 
-def sweep_abandoned() -> None:
-    with locks.held(_making_lock()):
+def clean_up_abandoned() -> None:
+    """Remove each folder whose owner has exited, and kill its processes."""
+    with locks.held(_creation_lock()):
         for folder in scratch_folders():
             with suppress(BlockingIOError, FileNotFoundError), _locked(folder):
-                _sweep(folder)
+                _clean_up(folder)
 
 
 def scratch_folders() -> list[Path]:
-    """Those made under this state folder."""
+    """The folders of this state folder's Ray instances, running or abandoned."""
     return list(runtime_folder().glob(f"{_prefix()}*/"))
 
 
-def marked(folder: Path) -> list[psutil.Process]:
-    everyone = psutil.process_iter(["environ"])
-    return [one for one in everyone if (one.info["environ"] or {}).get(MARK) == str(folder)]
+def processes_of(folder: Path) -> list[psutil.Process]:
+    processes = psutil.process_iter(["environ"])
+    return [
+        each
+        for each in processes
+        if (each.info["environ"] or {}).get(FOLDER_VARIABLE) == str(folder)
+    ]
 
 
-def _sweep(folder: Path) -> None:
-    deadline = time.monotonic() + SWEEP_SECONDS
-    while (left := marked(folder)) and time.monotonic() < deadline:
+def _clean_up(folder: Path) -> None:
+    deadline = time.monotonic() + KILL_SECONDS
+    while (left := processes_of(folder)) and time.monotonic() < deadline:
         for process in left:
             with suppress(psutil.Error):
                 process.kill()
@@ -76,9 +81,9 @@ def _sweep(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _sweep_at_end() -> None:
+def _clean_up_at_exit() -> None:
     sys.stdin.read()
-    _sweep(Path(sys.argv[1]))
+    _clean_up(Path(sys.argv[1]))
 
 
 @contextmanager
@@ -91,7 +96,7 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _making_lock() -> Path:
+def _creation_lock() -> Path:
     return state_folder() / "scratch.lock"
 
 

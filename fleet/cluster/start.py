@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from fleet.cluster.network import Route
-from fleet.cluster.nodes import ClusterUnreachable, Node, TurnedAway
+from fleet.cluster.nodes import ClusterMisconfigured, ClusterUnreachable, Node
 from fleet.cluster.scratch import scratch_folder
 from workers.node.version import REAL_HOME
 
@@ -44,12 +44,17 @@ QUIET_RAY = {
     "RAY_ROTATION_MAX_BYTES": str(20 * 2**20),
     "RAY_ROTATION_BACKUP_COUNT": "1",
 }
-OTHER_CLUSTERS = ("RAY_ADDRESS", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "RAY_REDIS_ADDRESS")
+OTHER_CLUSTER_VARIABLES = (
+    "RAY_ADDRESS",
+    "RAY_AUTH_TOKEN",
+    "RAY_AUTH_TOKEN_PATH",
+    "RAY_REDIS_ADDRESS",
+)
 
 
 @contextmanager
 def private_ray(token: str | None = None) -> Iterator[Path]:
-    """Set this process up to import Ray. Gives a scratch folder, which is also its HOME.
+    """Set this process up to import Ray. Yields a scratch folder, which is also its HOME.
 
     With no `token`, an embedded cluster makes its own.
     """
@@ -61,7 +66,7 @@ def private_ray(token: str | None = None) -> Iterator[Path]:
     with scratch_folder() as scratch:
         # Ray takes this file to mean that it knows its cloud, and so asks no metadata address.
         (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-        for name in OTHER_CLUSTERS:
+        for name in OTHER_CLUSTER_VARIABLES:
             os.environ.pop(name, None)
         if token:
             token_file = scratch / ".ray" / "auth_token"
@@ -73,9 +78,9 @@ def private_ray(token: str | None = None) -> Iterator[Path]:
         yield scratch
 
 
-def start_embedded(scratch: Path) -> Head:
-    """Start a cluster inside this process's family, with this process as its driver."""
-    return _drive(
+def start_embedded(scratch: Path) -> HeadClient:
+    """Start a one-node cluster as children of this process, and connect as its driver."""
+    return _init_driver(
         "local",
         num_cpus=0,
         num_gpus=0,
@@ -85,9 +90,9 @@ def start_embedded(scratch: Path) -> Head:
     )
 
 
-def start_driver(route: Route) -> Head:
+def start_driver(route: Route) -> HeadClient:
     """Join a cluster through the node that runs on this machine."""
-    return _drive(route.head, _node_ip_address=route.own_ip)
+    return _init_driver(route.head, _node_ip_address=route.own_ip)
 
 
 def start_node(route: Route, scratch: Path, *, name: str | None, is_head: bool) -> None:
@@ -119,16 +124,16 @@ def start_node(route: Route, scratch: Path, *, name: str | None, is_head: bool) 
     )
 
 
-class Head:
-    """A line to one life of a head. Its successor does not answer on it."""
+class HeadClient:
+    """A connection to a head's control service. A restarted head rejects it: connect again."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
 
     @classmethod
-    def call(cls, address: str) -> Head:
-        """Open a line, to a head that takes this machine's token and versions."""
-        with _explained(address):
+    def connect(cls, address: str) -> HeadClient:
+        """Raises `ClusterUnreachable` unless the head accepts this machine's token and versions."""
+        with _translating_errors(address):
             client = _private("_raylet").GcsClient(address=address)
             versions = _private("_common.usage.usage_lib").get_cluster_metadata(client)
         if not versions:
@@ -137,8 +142,8 @@ class Head:
         return cls(client)
 
     def nodes(self, seconds: float = HEAD_SECONDS) -> list[Node]:
-        """All that it has known, the dead included."""
-        with _explained(self._client.address):
+        """Every node that has joined this head, dead ones included."""
+        with _translating_errors(self._client.address):
             listed = self._client.get_all_node_info(timeout=seconds)
         return [
             Node(
@@ -153,14 +158,14 @@ class Head:
         ]
 
 
-def _drive(address: str, **options: Any) -> Head:
+def _init_driver(address: str, **options: Any) -> HeadClient:
     import ray
     from ray.job_config import JobConfig
 
     # Any other job puts this machine's working folder first on the sys.path of every node.
     job = JobConfig(_client_job=True)
     ray.init(address, namespace="fleet", job_config=job, logging_level=logging.WARNING, **options)
-    return Head(_private("_private.worker").global_worker.gcs_client)
+    return HeadClient(_private("_private.worker").global_worker.gcs_client)
 
 
 def _private(module: str) -> Any:
@@ -168,13 +173,13 @@ def _private(module: str) -> Any:
 
 
 @contextmanager
-def _explained(address: str) -> Iterator[None]:
+def _translating_errors(address: str) -> Iterator[None]:
     from ray.exceptions import AuthenticationError, RayError
 
     try:
         yield
     except AuthenticationError as error:
-        raise TurnedAway(
+        raise ClusterMisconfigured(
             f"the head at {address} refuses this machine's token. "
             "Give `fleet node join` the head's own with --token-file"
         ) from error
@@ -193,7 +198,7 @@ def _require_versions(heads_ray: str, heads_python: str) -> None:
         ("Python", heads_python.rpartition(".")[0], platform.python_version().rpartition(".")[0]),
     ):
         if theirs != ours:
-            raise TurnedAway(
+            raise ClusterMisconfigured(
                 f"the head has {program} {theirs} and this machine has {ours}. "
                 f"Install fleet with the same {program} on both"
             )

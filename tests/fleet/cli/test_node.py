@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from fleet.cluster import find_cluster, membership
-from fleet.cluster.commands import as_head
+from fleet.cluster.commands import prepare_head
 from fleet.cluster.membership import Member
 
 TOKEN = "0123456789abcdef" * 4
@@ -51,7 +51,7 @@ def test_a_join_with_no_head_keeps_the_token_and_joins_nothing(cold_lab, closed_
 
 
 def test_a_machine_is_in_its_cluster_until_it_is_stopped(cold_lab):
-    membership.enrol(Member("localhost:7000", is_head=True))
+    membership.save_member(Member("localhost:7000", is_head=True))
     assert find_cluster(None) == "localhost:7000"
     assert find_cluster("localhost:7001") == "localhost:7001"
 
@@ -60,8 +60,8 @@ def test_a_machine_is_in_its_cluster_until_it_is_stopped(cold_lab):
 
 
 def test_a_head_keeps_its_token(cold_lab):
-    assert as_head("localhost", None, None).address == "localhost:6379"
+    assert prepare_head("localhost", None, None).address == "localhost:6379"
     first = membership.token_path().read_text()
-    as_head("localhost", None, None)
+    prepare_head("localhost", None, None)
 
     assert membership.token_path().read_text() == first

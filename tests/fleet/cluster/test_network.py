@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from fleet.cluster.network import Route, route_of_head, route_to
-from fleet.cluster.nodes import ClusterUnreachable, TurnedAway
+from fleet.cluster.nodes import ClusterMisconfigured, ClusterUnreachable
 
 
 def test_a_node_takes_the_address_from_which_it_calls_the_head():
@@ -18,5 +18,5 @@ def test_a_node_takes_the_address_from_which_it_calls_the_head():
 def test_a_head_does_not_hide_on_loopback_by_mistake(monkeypatch):
     monkeypatch.setattr(socket, "gethostbyname", lambda host: "127.0.1.1")
 
-    with pytest.raises(TurnedAway, match="--ip"):
+    with pytest.raises(ClusterMisconfigured, match="--ip"):
         route_of_head("spark-a:6379")
