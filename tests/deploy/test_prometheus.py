@@ -11,7 +11,7 @@ from fleet.client.runner_client import RunnerClient
 from fleet.protocol import RunnerAddress
 from fleet.store import locks
 from tests.support.lab import PROJECT, played_by, wait_for
-from tests.support.monitoring import SHIPPED, Scrape, free_port, prometheus, promtool
+from tests.support.monitoring import SHIPPED, Scrape, prometheus, promtool, reserved_port
 from tests.support.server import ModelServer
 
 pytestmark = pytest.mark.slow
@@ -78,10 +78,10 @@ def test_promtool_passes_the_configuration_and_the_tests_of_the_alerts():
 
 
 def test_every_panel_shows_a_rehearsal_and_its_totals_are_the_tables(cold_lab, monkeypatch):
-    lab, port, began = cold_lab, free_port(), time.time()
+    lab, port, began = cold_lab, cold_lab.enter_context(reserved_port()), time.time()
     monkeypatch.setenv("FLEET_METRICS_PORT", str(port))
     for name in SERVERS:
-        lab.venue(name, url=f"http://127.0.0.1:{free_port()}/v1")
+        lab.venue(name, url=f"http://127.0.0.1:{lab.enter_context(reserved_port())}/v1")
     (lab.folder / "paced.py").write_text(BENCH)
     cell = lab.cell(bench="paced.py:Paced", cases=400, distinct=50, run={"budget_usd": 5})
     servers = {name: serve_metrics(lab, values) for name, values in SERVERS.items()}

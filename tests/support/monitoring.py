@@ -16,9 +16,14 @@ from tests.support.lab import PROJECT, wait_for
 SHIPPED = PROJECT / "deploy" / "monitoring" / "prometheus"
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
+@contextlib.contextmanager
+def reserved_port():
+    """A port that the kernel gives to no other socket. It refuses connections until a server that
+    sets SO_REUSEADDR, as asyncio and Go do, listens on it."""
+    with socket.socket() as reservation:
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        yield reservation.getsockname()[1]
 
 
 class Scrape:
@@ -90,17 +95,16 @@ def prometheus(folder, *, fleet_port, server_ports):
     for job, listed in targets.items():
         (folder / "targets" / f"{job}.yml").write_text(json.dumps(listed))
 
-    address = f"127.0.0.1:{free_port()}"
     command = [
         program("prometheus"),
         f"--config.file={folder / 'prometheus.yml'}",
         f"--storage.tsdb.path={folder / 'data'}",
-        f"--web.listen-address={address}",
         "--log.level=warn",
     ]
     with (
-        subprocess.Popen(command) as process,
-        httpx.Client(base_url=f"http://{address}", trust_env=False, timeout=60) as http,
+        reserved_port() as port,
+        subprocess.Popen([*command, f"--web.listen-address=127.0.0.1:{port}"]) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as http,
     ):
         try:
             server = Prometheus(http)

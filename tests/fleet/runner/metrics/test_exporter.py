@@ -10,15 +10,16 @@ from fleet.home import METRICS_PORT as PORT
 from fleet.protocol import RunnerAddress
 from fleet.store import locks
 from tests.support.lab import played_by, wait_for
-from tests.support.monitoring import Scrape, free_port
+from tests.support.monitoring import Scrape, reserved_port
 
 PRICE = {"price": {"input": 100, "output": 300}}
 
 
 @pytest.fixture
 def port(monkeypatch):
-    monkeypatch.setenv("FLEET_METRICS_PORT", str(port := free_port()))
-    return port
+    with reserved_port() as port:
+        monkeypatch.setenv("FLEET_METRICS_PORT", str(port))
+        yield port
 
 
 def usage(scrape, pattern, cell):
@@ -127,11 +128,10 @@ def test_a_damaged_folder_costs_only_its_own_stored_totals(lab, port):
     assert scrape.total("stored_conversations", cell="sound") == 4
 
 
-def test_a_busy_port_gives_one_warning_and_is_taken_when_it_comes_free(lab):
+def test_a_busy_port_gives_one_warning_and_is_taken_when_it_comes_free(lab, port):
     lab.serve()
     cells = lab.cell("busy-1", cases=4), lab.cell("busy-2", cases=4)
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
+    with socket.create_server(("127.0.0.1", port)):
         ran = lab.fleet("submit", *cells, "--metrics-port", port)
 
     said = " ".join(ran.stderr.split())
