@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fleet.cluster.membership import load_member, token_path
-from fleet.cluster.network import Route, route_to, split_address
+from fleet.cluster.network import Route, accepts_connections, route_to, split_address
 from fleet.cluster.nodes import ClusterMisconfigured, ClusterUnreachable, Node, newest
 from fleet.cluster.start import HeadClient, private_ray, start_driver, start_embedded
 from fleet.home import short_hash
@@ -69,6 +69,13 @@ class Cluster:
     async def nodes(self) -> list[Node]:
         """The nodes that are alive, one for each name. Raises `ClusterUnreachable` with no head."""
         return newest(node for node in await asyncio.to_thread(self._head.nodes) if node.alive)
+
+    async def is_reachable(self, node: Node) -> bool:
+        """Whether the node's raylet accepts a TCP connection within two seconds.
+
+        Its kernel does so however busy the node is, so this tells a cut link from a slow actor.
+        """
+        return await accepts_connections(node.ip, node.port)
 
     async def start_actor(self, node: Node, address: str, lease: int) -> RemoteActor | None:
         """`None` if the server at `address` has one already, perhaps from another user's runner."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
 import socket
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
@@ -13,6 +15,7 @@ from fleet.errors import Refused
 
 DEFAULT_PORT = 6379
 CONNECT_SECONDS = 4.0
+PROBE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,18 @@ def route_of_head(address: str, own_ip: str | None = None) -> Route:
         )
     _try_to_listen(ip, port)
     return Route(ip, port, ip)
+
+
+async def accepts_connections(ip: str, port: int) -> bool:
+    """Whether a TCP connection opens within `PROBE_SECONDS`."""
+
+    # In a thread, so that a stall of this event loop cannot be taken for a timeout.
+    def connect() -> bool:
+        with suppress(OSError), socket.create_connection((ip, port), PROBE_SECONDS):
+            return True
+        return False
+
+    return await asyncio.to_thread(connect)
 
 
 def _resolve(host: str) -> str:

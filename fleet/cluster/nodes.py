@@ -26,6 +26,8 @@ class Node:
     ip: str
     alive: bool
     started: float
+    port: int = 0
+    """Where its raylet listens."""
 
 
 def newest(nodes: Iterable[Node]) -> list[Node]:

@@ -153,6 +153,7 @@ class HeadClient:
                 ip=node.node_manager_address,
                 alive=node.state == node.ALIVE,
                 started=node.start_time_ms / 1000,
+                port=node.node_manager_port,
             )
             for node in listed.values()
         ]

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from fleet.cluster.network import Route, route_of_head, route_to
+from fleet.cluster.network import Route, accepts_connections, route_of_head, route_to
 from fleet.cluster.nodes import ClusterMisconfigured, ClusterUnreachable
 
 
@@ -20,3 +20,11 @@ def test_a_head_does_not_hide_on_loopback_by_mistake(monkeypatch):
 
     with pytest.raises(ClusterMisconfigured, match="--ip"):
         route_of_head("spark-a:6379")
+
+
+async def test_a_port_is_reachable_while_it_listens_even_if_its_process_is_too_busy_to_accept():
+    with socket.socket() as raylet:
+        raylet.bind(("127.0.0.1", 0))
+        assert not await accepts_connections(*raylet.getsockname())
+        raylet.listen()
+        assert await accepts_connections(*raylet.getsockname())
