@@ -28,13 +28,14 @@ KILL_SECONDS = 10.0
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Yield a new folder. Every process that this one starts from now on belongs to it."""
+    """Yield a new folder, and make its `home_of`. Processes started from now on belong to it."""
     clean_up_abandoned()
     with ExitStack() as held:
         with locks.held(_creation_lock()):
             folder = Path(tempfile.mkdtemp(prefix=_prefix(), dir=runtime_folder()))
             # A lock on the folder itself also keeps systemd from clearing it as old.
             held.enter_context(_locked(folder))
+            home_of(folder).mkdir(mode=0o700)
         helper = f"from {__name__} import _clean_up_at_exit; _clean_up_at_exit()"
         held.enter_context(
             subprocess.Popen(
@@ -49,12 +50,19 @@ def scratch_folder() -> Iterator[Path]:
         yield folder
 
 
+def home_of(folder: Path) -> Path:
+    """For the files that Ray reads again and again, which a cleaner of /tmp would delete as old."""
+    return state_folder("ray") / folder.name
+
+
 def clean_up_abandoned() -> None:
     """Remove each folder whose owner has exited, and kill its processes."""
     with locks.held(_creation_lock()):
         for folder in scratch_folders():
             with suppress(BlockingIOError, FileNotFoundError), _locked(folder):
                 _clean_up(folder)
+        for home in {*state_folder("ray").iterdir()} - {*map(home_of, scratch_folders())}:
+            shutil.rmtree(home, ignore_errors=True)  # a reboot has emptied /tmp
 
 
 def scratch_folders() -> list[Path]:
@@ -78,6 +86,7 @@ def _clean_up(folder: Path) -> None:
             with suppress(psutil.Error):
                 process.kill()
         time.sleep(0.02)
+    shutil.rmtree(home_of(folder), ignore_errors=True)
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -20,7 +20,7 @@ from typing import Any
 
 from fleet.cluster.network import Route
 from fleet.cluster.nodes import ClusterMisconfigured, ClusterUnreachable, Node
-from fleet.cluster.scratch import scratch_folder
+from fleet.cluster.scratch import home_of, scratch_folder
 from workers.node.version import REAL_HOME
 
 NODE_LABEL = "fleet/node"
@@ -54,7 +54,7 @@ OTHER_CLUSTER_VARIABLES = (
 
 @contextmanager
 def private_ray(token: str | None = None) -> Iterator[Path]:
-    """Set this process up to import Ray. Yields a scratch folder, which is also its HOME.
+    """Set this process up to import Ray, with a private HOME. Yields Ray's temporary folder.
 
     With no `token`, an embedded cluster makes its own.
     """
@@ -64,17 +64,18 @@ def private_ray(token: str | None = None) -> Iterator[Path]:
     with suppress(ValueError):  # macOS starts with 256
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
     with scratch_folder() as scratch:
+        home = home_of(scratch)
         # Ray takes this file to mean that it knows its cloud, and so asks no metadata address.
-        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+        (home / "ray_bootstrap_config.yaml").write_text("{}")
         for name in OTHER_CLUSTER_VARIABLES:
             os.environ.pop(name, None)
         if token:
-            token_file = scratch / ".ray" / "auth_token"
+            token_file = home / ".ray" / "auth_token"
             token_file.parent.mkdir(mode=0o700)
             token_file.touch(mode=0o600)
             token_file.write_text(token)
         os.environ[REAL_HOME] = str(Path.home())
-        os.environ.update(QUIET_RAY, HOME=str(scratch), TMPDIR=str(scratch))
+        os.environ.update(QUIET_RAY, HOME=str(home), TMPDIR=str(scratch))
         yield scratch
 
 

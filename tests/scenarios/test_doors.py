@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import stat
+from contextlib import suppress
 
 import pytest
 
@@ -57,6 +58,7 @@ def assert_calls_only(addresses, *traces):
 
 def assert_left_nothing(machine):
     wait_for(lambda: not machine.processes() and not machine.ray_folders(), 60)
+    assert list(machine.state.glob("ray/*")) == []
 
 
 def test_a_cluster_keeps_to_itself(network, cold_lab, tmp_path):
@@ -181,6 +183,24 @@ def test_an_embedded_run_leaves_a_head_alone_and_its_cell_outlasts_a_reboot(
     assert len(lab.transcripts()) == 400
     wait_for(lambda: len(head.ray_folders()) == 1)
     assert head.ray_folders() != node[1]
+
+
+def test_a_head_outlasts_the_cleaning_of_its_temporary_folder(network, cold_lab):
+    lab = cold_lab
+    head = network.machine("head")
+    lab.venue("a", url=head.serve().url)
+    head.run(from_guide("fleet node head"))
+    (folder,) = head.ray_folders()
+    for path in sorted(folder.rglob("*"), reverse=True):
+        if path.is_file():
+            path.unlink()
+        elif path.is_dir() and path.name != "logs":  # which Ray keeps writing to
+            with suppress(OSError):
+                path.rmdir()
+
+    assert head.json(f"fleet submit {lab.cell()}", cwd=lab.folder)[0]["scored"] == 40
+    head.run("fleet node stop")
+    assert_left_nothing(head)
 
 
 def test_a_head_that_was_started_by_hand_is_used_and_left_running(network, cold_lab):
