@@ -12,6 +12,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -20,6 +21,7 @@ from workers.bench import Bench, Json
 from workers.harness.proxies import exempt_loopback
 
 PREFIX = "fleet_bench_"
+INSTALLED_TOOLS = Path(__file__).with_name("tools.py")
 
 _unpacking = threading.Lock()
 """Cells share a folder where they share files, and none may read one that is half written."""
@@ -77,6 +79,7 @@ class _Folder(importlib.abc.MetaPathFinder):
         self.package = package
         self.root = root
         self.builtins = {**vars(builtins), "__import__": self._import}
+        self.tools = _stored_tools(root)
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -102,9 +105,40 @@ class _Folder(importlib.abc.MetaPathFinder):
     ) -> ModuleType:
         top = name.partition(".")[0]
         if level or not holds_module(self.root, top):
-            return builtins.__import__(name, globals, locals, fromlist, level)
+            module = builtins.__import__(name, globals, locals, fromlist, level)
+            return self._with_stored_tools(name, module) if self.tools and not level else module
         module = builtins.__import__(f"{self.package}.{name}", fromlist=fromlist)
         return module if fromlist else sys.modules[f"{self.package}.{top}"]
+
+    def _with_stored_tools(self, name: str, installed: ModuleType) -> ModuleType:
+        """An installed module as the bench must see it: with its own copy of `workers.tools`."""
+        if name.startswith("workers.benches"):
+            raise ImportError(
+                f"workers/tools.py has changed since this cell began, and {name} would run the "
+                "new one. Submit the cell's file with --fresh"
+            )
+        if installed.__name__ not in ("fleet", "workers", "workers.tools"):
+            return installed
+        tools = importlib.import_module(f"{self.package}.{self.tools}")
+        if installed.__name__ == "workers.tools":
+            return tools
+        view = ModuleType(installed.__name__)
+        vars(view).update({exported: getattr(tools, exported) for exported in tools.__all__})
+        vars(view).update(tools=tools, __getattr__=partial(getattr, installed))
+        return view
+
+
+def _stored_tools(root: Path) -> str | None:
+    """The module under `root` that is a copy of `workers.tools`, if it differs from the installed.
+
+    A bench that names that file has it in its cells' ids, so the copy is the one that must run.
+    A snapshot does not say where a file came from, so it is known by its name and main class.
+    """
+    for path in root.glob("_elsewhere/*/tools.py"):
+        source = path.read_bytes()
+        if b"\nclass ToolLoop" in source and source != INSTALLED_TOOLS.read_bytes():
+            return ".".join(path.relative_to(root).with_suffix("").parts)
+    return None
 
 
 def holds_module(root: Path, name: str) -> bool:
