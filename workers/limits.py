@@ -10,6 +10,8 @@ BENCH_BYTES = 256 * MEGABYTE
 """All the files of a bench, with those that its params name."""
 CONVERSATIONS = 10_000_000
 """Cases times trials in one cell."""
+CASES_BYTES = 1024 * MEGABYTE
+"""The ids, dials and data of one cell's cases, as JSON."""
 TRIALS = 1000
 """Plays of each case."""
 CAP = 4096

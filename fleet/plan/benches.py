@@ -52,7 +52,8 @@ def find_bench(name: str, beside: Path) -> type[Bench]:
 
 def source_folder(name: str, beside: Path) -> Path:
     """Where a bench's own code is, found without running any of it."""
-    for entry in entry_points(group=GROUP, name=name):
+    # Listing entry points reads every installed package, and no registered name has a colon.
+    for entry in () if ":" in name else entry_points(group=GROUP, name=name):
         if (spec := find_spec(entry.module.partition(".")[0])) and spec.origin:
             return (
                 Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)

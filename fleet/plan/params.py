@@ -31,8 +31,12 @@ def path_params(kind: type[Bench], cell: CellFile) -> dict[str, Path]:
             raise cell.refuse(("params", key), why)
         if isinstance(given, str | Path):
             path = cell.path_at(("params", key), given)
-            if not split_member(path)[0].exists():
+            file = split_member(path)[0]
+            if not file.exists():
                 why = f"names {path}, which does not exist. Write it as seen from this file."
+                raise cell.refuse(("params", key), why)
+            if not (file.is_file() or file.is_dir()):
+                why = f"names {path}, which is a pipe or a device. Save its contents to a file."
                 raise cell.refuse(("params", key), why)
             paths[key] = path.resolve()
     return paths

@@ -117,8 +117,12 @@ def _expand(paths: Iterable[Path]) -> set[Path]:
             )
         for file in path.rglob("*") if path.is_dir() else [path]:
             parts = file.relative_to(path).parts
-            if file.is_file() and not any(p.startswith(".") or p == "__pycache__" for p in parts):
+            if any(part.startswith(".") or part == "__pycache__" for part in parts):
+                continue
+            if file.is_file():
                 files.add(file)
+            elif file.is_fifo() or file.is_char_device():  # reading it might never end
+                raise ValueError(f"{file}, among its files, is a pipe or a device. Make it a file.")
     return files
 
 

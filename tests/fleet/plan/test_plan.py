@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import pytest
@@ -12,6 +12,8 @@ import pytest
 from fleet.config.cell import load_cell
 from fleet.errors import Refused
 from fleet.plan.cell import plan_cell
+from fleet.testing import load_bench, play_cases
+from workers import limits, tools
 
 BENCH = """
 from pathlib import Path
@@ -176,3 +178,38 @@ def test_an_installed_bench_brings_its_own_package_and_no_library(planned):
 
     assert "lab/scoring.py" in bench.instrument
     assert not {"library.py", "lab/unused.py"} & bench.files.keys()
+
+
+def test_a_stored_tripwire_cell_plays_the_tool_loop_that_is_in_its_id(cold_lab, monkeypatch):
+    older = cold_lab.folder / "tools.py"
+    raising = "\nToolLoop.__init__ = lambda *_, **__: 1 / 0"
+    older.write_text(Path(tools.__file__).read_text() + raising)
+    monkeypatch.setattr(tools, "__file__", str(older))
+
+    bench = load_bench(cold_lab.cell(bench="tripwire"))
+
+    (played,) = play_cases(bench, cases=islice(bench.cases(), 1))
+    assert "ZeroDivisionError" in played.cause
+
+
+@pytest.mark.parametrize("file", ["words.txt", "arm_a.py", "mine.py"])
+def test_a_pipe_is_refused_before_anything_reads_it(planned, file):
+    Path(file).unlink()
+    os.mkfifo(file)
+
+    with pytest.raises(Refused, match=rf"{file}.*(a pipe|no such Python file)"):
+        planned()
+
+
+def test_endless_cases_are_refused_by_their_size(cold_lab, monkeypatch):
+    monkeypatch.setattr(limits, "CASES_BYTES", 50_000)
+    Path("endless.py").write_text(
+        "from echo import Case, Echo\n"
+        "class Endless(Echo):\n"
+        "    def cases(self):\n"
+        "        yield from (Case(str(n), data='x' * 5000) for n in range(10))\n"
+        "        raise AssertionError('read past the limit')"
+    )
+
+    with pytest.raises(Refused, match="past the limit of 50,000 bytes"):
+        plan_cell(load_cell(Path(cold_lab.cell(bench="endless.py:Endless"))))
