@@ -38,10 +38,22 @@ def options_given(folder, program, script, *arguments):
     return dict(zip(words.splitlines(), words.splitlines()[1:], strict=False))
 
 
+def options_of(unit, node_options=""):
+    """systemd splits a variable into words where it is written without braces."""
+    (line,) = re.findall(r"^ExecStart=(.*)", unit.read_text(), re.MULTILINE)
+    return parsed(shlex.split(line.replace("$FLEET_NODE_OPTIONS", node_options))[1:])
+
+
+def test_the_units_take_a_name_and_an_address():
+    head = options_of(DEPLOY / "systemd/fleet-head.service", "--name spark-a --ip 10.0.0.2")
+    node = options_of(DEPLOY / "systemd/fleet-node.service", "--ip 10.0.0.3")
+
+    assert (head["name"], head["ip"], node["ip"]) == ("spark-a", "10.0.0.2", "10.0.0.3")
+
+
 @pytest.mark.parametrize("unit", UNITS, ids=lambda unit: unit.name)
 def test_a_unit_runs_a_real_command(unit):
-    (line,) = re.findall(r"^ExecStart=(.*)", unit.read_text(), re.MULTILINE)
-    options = parsed(shlex.split(line)[1:])
+    options = options_of(unit)
 
     assert options["detach" if "RemainAfterExit=yes" in unit.read_text() else "foreground"]
 
