@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import sys
 import textwrap
@@ -57,14 +58,15 @@ def echo_json(value: object) -> None:
 
 
 def wrapped(message: str) -> str:
-    """Printable, and broken between words to fit the terminal. A path or URL stays whole."""
+    """Printable, and wrapped to fit the terminal. A path, URL or command stays whole."""
     wrapper = textwrap.TextWrapper(
         shutil.get_terminal_size().columns,
         subsequent_indent="  ",
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return "\n".join(map(wrapper.fill, printable(message).splitlines()))
+    unbroken = re.sub(r"`fleet .*?`", lambda found: found[0].replace(" ", "\0"), printable(message))
+    return "\n".join(map(wrapper.fill, unbroken.splitlines())).replace("\0", " ")
 
 
 def tell(message: str) -> None:

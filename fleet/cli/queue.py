@@ -42,11 +42,14 @@ def cancel(locations: Locations, cell: str) -> None:
     Example:
       fleet cancel payment-F-gemma
     """
+    from fleet.client.advice import cell_command
     from fleet.client.status import cancel
+    from fleet.store.cell import StoredCell
 
     left = cancel(cell, results=locations.results)
     scored = f"{left.counts.scored:,} of {left.counts.planned:,} scored"
-    tell(f"Cancelled {left.name} with {scored}. `fleet resume {left.name}` goes on.")
+    resume = cell_command("resume", StoredCell(left.folder))
+    tell(f"Cancelled {left.name} with {scored}. {resume} goes on.")
 
 
 @click.command()

@@ -99,8 +99,10 @@ def _play(
     metrics_port: int,
     **options: Any,
 ) -> None:
+    from fleet.client.advice import command
     from fleet.report.text.progress import ProgressDisplay
     from fleet.report.text.results import render_tables
+    from fleet.store.results import Results
 
     metrics = metrics_host, metrics_port
     with ProgressDisplay() as display:
@@ -110,7 +112,8 @@ def _play(
     if not ran.tables and not ran.exit_code:
         tell("There is nothing to resume.")
     elif detach and ran.tables:
-        tell(f"Queued {', '.join(table.name for table in ran.tables)}. See `fleet status`.")
+        status = command("status", results=Results.at(locations.results).folder)
+        tell(f"Queued {', '.join(table.name for table in ran.tables)}. See {status}.")
     if form == "json" or (ran.tables and not detach):
         click.echo(render_tables(ran.tables, form))
     raise SystemExit(ran.exit_code)

@@ -25,11 +25,14 @@ def verify(locations: Locations, cells: tuple[str, ...], form: str) -> None:
       fleet verify payment-F-gemma
     """
     from fleet.analysis import verify
+    from fleet.client.advice import cell_command
+    from fleet.store.results import find_cells
 
-    checked = verify(*cells, results=locations.results)
+    stored = find_cells(cells, locations.results)
+    checked = verify(*(each.folder for each in stored))
     if form == "json":
         echo_json([asdict(cell) | {"ok": not cell.problems} for cell in checked])
-    for cell in checked if form == "text" else ():
+    for cell, folder in zip(checked, stored, strict=True) if form == "text" else ():
         repeats = f", {counted(cell.repeats, 'repeat')} not counted" if cell.repeats else ""
         state = "damaged" if cell.problems else "ok"
         lines = [
@@ -38,7 +41,7 @@ def verify(locations: Locations, cells: tuple[str, ...], form: str) -> None:
             *(f"  {problem}" for problem in cell.problems),
         ]
         if cell.problems and cell.settled < cell.planned:
-            lines.append(f"  `fleet resume {cell.name}` plays what is missing.")
+            lines.append(f"  {cell_command('resume', folder)} plays what is missing.")
         click.echo(wrapped("\n".join(lines)))
     if any(cell.problems for cell in checked):
         raise SystemExit(Exit.AGAINST)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import shutil
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 import pyarrow.compute as pc
 
 from fleet.analysis import Rows, Sandbox
+from fleet.client import queue
+from fleet.client.advice import as_argument, cell_command, command
 from fleet.client.connection import progress_of
 from fleet.client.observer import Observer
 from fleet.client.resolve import ResolvedCell
@@ -17,6 +20,7 @@ from fleet.errors import Refused
 from fleet.plan.cell import Plan
 from fleet.store import locks
 from fleet.store.cell import ProbeCommand, StoredCell
+from fleet.store.log import cell_log
 from fleet.store.manifest import CellSpec, Manifest, QueueEntry
 from fleet.text import counted
 from workers.settings import Venue
@@ -39,6 +43,8 @@ class CellLock:
     created: bool = False
     first: bool = False
     """The cell has never been submitted before."""
+    manifest: Manifest = field(init=False, repr=False, compare=False)
+    """As it was queued. Set by `enqueue`."""
 
     def release(self) -> None:
         if self.descriptor is not None:
@@ -77,6 +83,12 @@ class CellLock:
                 manifest.generations.setdefault(trial, {})[case_id] = generation
         observer.notice(self.cell.name, f"{counted(len(chosen), f'{which} conversation')} to redo.")
 
+    def enqueue(self, entry: QueueEntry) -> None:
+        with self.cell.editing() as self.manifest:
+            self.manifest.order = entry
+        queue.enqueue(self.cell)
+        cell_log(self.cell).info("queued", limit=entry.limit)
+
     def discard_if_unused(self) -> None:
         """Leave no trace of a first submit that was refused."""
         if self.created and self.cell.is_untouched():
@@ -87,12 +99,14 @@ def lock_cell(
     cell: StoredCell, resolved: ResolvedCell, observer: Observer, *, follow: bool
 ) -> CellLock:
     """Lock the cell. If another command has, either `follow` its run to the end or refuse."""
-    followed = False
+    followed, deadline = False, time.monotonic() + LETTING_GO_SECONDS
     while not (lock := locks.acquire(cell.lock_path("owner"))):
+        if not followed and _has_ended(cell) and time.monotonic() < deadline:
+            continue  # its command is about to let go, as just after `fleet cancel`
         if not follow:
             raise Refused(
                 f"{cell.name} is already in the queue. Wait for it, or end it with "
-                f"`fleet cancel {cell.name}`."
+                f"{cell_command('cancel', cell)}."
             )
         if not followed:
             observer.notice(cell.name, "another command is playing it; following that run.")
@@ -101,38 +115,51 @@ def lock_cell(
     with lock:
         if followed and cell.exists() and cell.manifest().order.state in ("cancelled", "stopped"):
             raise Refused(
-                f"{cell.name} was stopped on purpose. `fleet resume {cell.name}` goes on."
+                f"{cell.name} was stopped on purpose. {cell_command('resume', cell)} goes on."
             )
         # The runner of a command that was killed may still be committing.
         if not locks.wait_until_free(cell.lock_path("writer"), LETTING_GO_SECONDS):
-            raise Refused(f"A runner is still writing to {cell.name}. See `fleet status`.")
+            status = cell_command("status", cell)
+            raise Refused(f"A runner is still writing to {cell.name}. See {status}.")
         return CellLock(cell, os.dup(lock.fileno()), resolved.venues, resolved.cluster)
 
 
-def require_same(cell: StoredCell, spec: CellSpec) -> None:
+def require_same(cell: StoredCell, resolved: ResolvedCell) -> None:
     """Refuse to add one cell's conversations to another's."""
     if not cell.has_shards():
         return
-    stored = cell.manifest()
+    stored, spec, results = cell.manifest(), resolved.plan.manifest, cell.folder.parent
+    file = as_argument(resolved.file or "FILE")
+    options = ["--fresh", "--rehearse"] if spec.rehearsal else ["--fresh"]
+    afresh = command("submit", file, *options, results=results, venues=resolved.entry.venues_file)
     if stored.origin != "played":
         raise Refused(
             f"{cell.name} holds {stored.origin} results. Rename the cell, or start again with "
-            "`fleet submit FILE --fresh`."
+            f"{afresh}."
         )
     if not _continues(cell, spec):
         differences = "".join(f"\n  {line}" for line in stored.differences(spec))
+        source = [f"--from={cell.name}"] if spec.rehearsal else []
+        replay = command("replay", file, *source, results=results)
         raise Refused(
             f"{cell.name} has results that were played with other settings:{differences}\n"
-            f"Put them back, or start again with `fleet submit FILE --fresh`. `fleet resume "
-            f"{cell.name}` goes on with the stored ones, and `fleet replay FILE` scores the stored "
-            "replies with the bench as it is now."
+            f"Put them back, or start again with {afresh}. {cell_command('resume', cell)} goes on "
+            f"with the stored ones, and {replay} scores the stored replies with the bench as it "
+            "is now."
         )
 
 
+def _has_ended(cell: StoredCell) -> bool:
+    try:
+        return cell.manifest().order.state != "open"
+    except Refused:
+        return False
+
+
 def _require_no_probe(cell: StoredCell) -> None:
-    for command in get_args(ProbeCommand):
-        if locks.is_held(cell.lock_path(command)):
-            raise Refused(f"`fleet {command}` is playing {cell.name} as it is stored. Wait for it.")
+    for probe in get_args(ProbeCommand):
+        if locks.is_held(cell.lock_path(probe)):
+            raise Refused(f"`fleet {probe}` is playing {cell.name} as it is stored. Wait for it.")
 
 
 def _continues(cell: StoredCell, spec: CellSpec) -> bool:

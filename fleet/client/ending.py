@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fleet.analysis import Counts, Rows, Sandbox
-from fleet.errors import Exit
+from fleet.client.advice import cell_command
+from fleet.errors import Exit, FleetError, explain_os_error
 from fleet.plan.work import Work
 from fleet.protocol import Ended, consequence
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import State
-from fleet.store.results import Results
 from fleet.text import counted
 
 
@@ -26,7 +25,7 @@ class Conclusion:
 
 
 def conclude(cell: StoredCell, ended: Ended, counts: Counts, needed_venue_now: bool) -> Conclusion:
-    go_on = f"`{resume_command(cell)}`"
+    go_on = cell_command("resume", cell)
     if ended.ending == "done":
         return _done(cell, counts, go_on)
     state, exit_code, _ = consequence(ended.ending, needed_venue_now=needed_venue_now)
@@ -39,9 +38,11 @@ def conclude(cell: StoredCell, ended: Ended, counts: Counts, needed_venue_now: b
         case "unreachable" | "stranded":
             message = f"no venue is left.{_listed(ended.causes)}\n{kept}; go on with {go_on}."
         case "budget":
+            manifest = cell.manifest()
+            limit = f", with --limit {manifest.order.limit}" if manifest.order.limit else ""
             message = (
-                f"its budget of ${cell.manifest().run.budget_usd} is spent, and {kept}. "
-                "Raise budget_usd and submit its file again."
+                f"its budget of ${manifest.run.budget_usd} is spent, and {kept}. "
+                f"Raise budget_usd and submit its file again{limit}."
             )
         case "bench":
             message = f"stopped early: {ended.why}"
@@ -57,10 +58,13 @@ def conclude(cell: StoredCell, ended: Ended, counts: Counts, needed_venue_now: b
     return Conclusion(state, exit_code, message)
 
 
-def resume_command(cell: StoredCell) -> str:
-    folder = cell.folder.parent
-    elsewhere = [] if folder == Results.at().folder else ["--results", str(folder)]
-    return shlex.join(["fleet", *elsewhere, "resume", cell.name])
+def conclude_unreadable(cell: StoredCell, error: FleetError | OSError) -> Conclusion:
+    """For a cell whose folder was deleted or damaged while it was in the queue."""
+    if not cell.exists():
+        why = f"{cell.folder} was deleted or moved. Submit its file to start again."
+    else:
+        why = explain_os_error(error) if isinstance(error, OSError) else str(error)
+    return Conclusion("open", Exit.WORK_LEFT, f"stopped: {why}")
 
 
 def no_venue_can_play(causes: Mapping[str, str]) -> str:

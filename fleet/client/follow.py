@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from fleet.analysis import (
+    Counts,
     counts,
     digest_for_tables,
     fire_rules,
@@ -13,18 +14,21 @@ from fleet.analysis import (
     measure_problems,
 )
 from fleet.client import queue
+from fleet.client.advice import cell_command
 from fleet.client.cell_lock import CellLock
-from fleet.client.ending import Conclusion, conclude
+from fleet.client.ending import Conclusion, conclude, conclude_unreadable
 from fleet.client.notify import Event, notify
 from fleet.client.observer import Observer
 from fleet.client.rehearsal import stand_ins
 from fleet.client.resolve import secrets_for
 from fleet.client.runner_client import RunnerClient
+from fleet.client.watch import unchecked_cases
 from fleet.errors import Exit, FleetError
 from fleet.plan.work import Work
 from fleet.protocol import Ended, Job, Notice
 from fleet.store.log import cell_log
 from fleet.store.manifest import Firing
+from workers.settings import Venue
 
 
 def follow(
@@ -39,20 +43,28 @@ def follow(
     interrupted = False
     for cluster in dict.fromkeys(lock.cluster for lock in locks):
         together = [run for run in runs if run.lock.cluster == cluster]
-        with RunnerClient(cluster, metrics) as client, ExitStack() as servers:
+        with RunnerClient(cluster, metrics) as client:
             client.interrupted = interrupted
-            jobs = {run: job for run in together if (job := run.prepare(servers))}
-            _play(client, jobs, observer)
+            _play(client, [run for run in together if run.begin()], observer)
             interrupted = client.interrupted
     return [run.conclusion for run in runs if run.conclusion]
 
 
-def _play(client: RunnerClient, jobs: dict[_CellRun, Job], observer: Observer) -> None:
-    runs = {job.key: run for run, job in jobs.items()}
-    for event in client.play(list(jobs.values())):
+def _play(client: RunnerClient, runs: Sequence[_CellRun], observer: Observer) -> None:
+    rehearsals = {run.lock.cell: run.lock.venues for run in runs if run.is_rehearsal}
+    with stand_ins(rehearsals) as rehearsed:
+        jobs = [run.job(rehearsed.get(run.lock.cell, run.lock.venues)) for run in runs]
+        by_key = {job.key: run for job, run in zip(jobs, runs, strict=True)}
+        _dispatch(client, jobs, by_key, observer)
+
+
+def _dispatch(
+    client: RunnerClient, jobs: Sequence[Job], runs: Mapping[str, _CellRun], observer: Observer
+) -> None:
+    for event in client.play(jobs):
         match event:
             case Notice():
-                runs[event.key].hear(event)
+                runs[event.key].on_notice(event)
                 if runs[event.key].stopped_by_rule:  # the runner stops it, but may die first
                     client.stop(event.key, "stopped")
             case Ended():
@@ -65,7 +77,10 @@ def _play(client: RunnerClient, jobs: dict[_CellRun, Job], observer: Observer) -
 
 
 class _CellRun:
-    """One cell's run, as the command that locked it sees it."""
+    """One cell's run, as the command that locked it sees it.
+
+    A cell whose folder is deleted or damaged meanwhile ends alone: no method raises for that.
+    """
 
     def __init__(self, lock: CellLock, observer: Observer, foreground: bool) -> None:
         self.lock = lock
@@ -73,21 +88,27 @@ class _CellRun:
         self.stopped_by_rule = False
         self._cell = lock.cell
         self._observer = observer
-        self._manifest = lock.cell.manifest()
+        self._manifest = lock.manifest
+        self.is_rehearsal = self._manifest.rehearsal
+        self._require_parity = self._manifest.run.require_parity and len(lock.venues) > 1
         self._log = cell_log(lock.cell)
         self._needs_venue_now = foreground and lock.first
         self._measures_untried = lock.first
 
-    def prepare(self, servers: ExitStack) -> Job | None:
-        """The job to play. With nothing to play, the run ends now, which spares a start of Ray."""
-        manifest, venues = self._manifest, self.lock.venues
-        if ended := self._ended_already():
+    def begin(self) -> bool:
+        """Whether there is work to play. If not, the run ends now, which spares a start of Ray."""
+        try:
+            if not (ended := self._ended_already()):
+                self._warn_of_parity(self._require_parity)
+                return True
+        except (FleetError, OSError) as error:
+            self._end_unreadable(error)
+        else:
             self.end(ended)
-            return None
-        require_parity = manifest.run.require_parity and len(venues) > 1
-        self._warn_of_parity(require_parity)
-        if manifest.rehearsal:
-            venues = servers.enter_context(stand_ins(self._cell, venues))
+        return False
+
+    def job(self, venues: dict[str, Venue]) -> Job:
+        manifest = self._manifest
         return Job(
             folder=self._cell.folder,
             venues=venues,
@@ -96,10 +117,10 @@ class _CellRun:
             limit=manifest.order.limit,
             reuse=manifest.run.reuse == "verified" and not manifest.order.no_reuse,
             needs_venue_now=self._needs_venue_now,
-            require_parity=require_parity,
+            require_parity=self._require_parity,
         )
 
-    def hear(self, notice: Notice) -> None:
+    def on_notice(self, notice: Notice) -> None:
         self._observer.notice(self._manifest.name, notice.text, warning=notice.is_warning)
         if notice.kind == "venue_lost":
             self._notify("venue_lost", notice.text, venue=notice.venue)
@@ -110,7 +131,7 @@ class _CellRun:
         """Warn, once, of measures that the first shards cannot give, long before the end."""
         if self._measures_untried:
             self._measures_untried = False
-            with suppress(FleetError):  # the table will say why
+            with suppress(FleetError, OSError):  # the table will say why
                 for name, problem in measure_problems(self._cell).items():
                     self._warn(
                         f"the measure {name} has no rate so far: {problem}. "
@@ -118,7 +139,19 @@ class _CellRun:
                     )
 
     def end(self, ended: Ended) -> None:
-        """Record the ending in the manifest and the queue, tell of it, and release the lock."""
+        """Record the ending in the manifest and the queue, report it, and release the lock."""
+        try:
+            conclusion, found = self._conclude(ended)
+        except (FleetError, OSError) as error:
+            self._end_unreadable(error)
+        else:
+            self._record(conclusion, found)
+
+    def _end_unreadable(self, error: FleetError | OSError) -> None:
+        nothing = Counts(self._manifest.planned, 0, 0, 0)
+        self._record(conclude_unreadable(self._cell, error), nothing)
+
+    def _conclude(self, ended: Ended) -> tuple[Conclusion, Counts]:
         cell = self._cell
         if ended.ending == "done":
             digest_for_tables(cell)
@@ -126,10 +159,13 @@ class _CellRun:
             if self.stopped_by_rule:
                 ended = ended.model_copy(update={"ending": "stopped"})
         found = counts(cell)
-        self.conclusion = conclusion = conclude(cell, ended, found, self._needs_venue_now)
+        return conclude(cell, ended, found, self._needs_venue_now), found
+
+    def _record(self, conclusion: Conclusion, found: Counts) -> None:
+        cell, self.conclusion = self._cell, conclusion
         self._log.info(conclusion.message)
         # On a full disk the entry stays open, which is what it should be.
-        with suppress(OSError), cell.editing() as manifest:
+        with suppress(FleetError, OSError), cell.editing() as manifest:
             if manifest.order.state != "cancelled":
                 manifest.order.state = conclusion.state
             manifest.order.ended = conclusion.message
@@ -155,12 +191,13 @@ class _CellRun:
         return None if work.pending() else Ended(key=key, ending="done")
 
     def _warn_of_parity(self, enforced: bool) -> None:
-        name, venues = self._cell.name, self.lock.venues
+        venues = self.lock.venues
         gone = sorted(self._manifest.venues.keys() - venues.keys())
         if gone and self._manifest.run.require_parity:
+            compare = cell_command("parity", self._cell, f"--against={self._cell.name}")
             self._warn(
                 f"require_parity cannot compare with {', '.join(gone)}, which played here before. "
-                f"`fleet parity {name} --against {name}` compares with what was played."
+                f"{compare} compares with what was played."
             )
         for difference in () if enforced else known_parity_differences(self._cell, list(venues)):
             self._warn(f"{difference}, and both will play. require_parity = true prevents that.")
@@ -172,6 +209,8 @@ class _CellRun:
         for firing in firings:
             self._warn(firing.news)
             self._on_firing(firing)
+        for warning in unchecked_cases(self._cell, ended=True):
+            self._warn(warning)
 
     def _on_firing(self, firing: Firing) -> None:
         self.stopped_by_rule |= firing.action == "stop"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ class ResolvedCell:
     venues: dict[str, Venue]
     cluster: str | None
     warnings: list[str]
+    file: str | None
+    """The cell's file as the user gave it, or `None` for a stored cell."""
 
 
 def is_cell_file(reference: PathLike) -> bool:
@@ -66,14 +69,13 @@ def resolve(
         def refuse(key: Key, why: str) -> Refused:
             return Refused(f"{cell.name}: {dotted(key)} {why}".strip())
 
-    spec = plan.manifest
+    spec, given = plan.manifest, os.fspath(reference) if is_cell_file(reference) else None
     entry = QueueEntry(venues_file=str(path.absolute()), workdir=workdir)
     chosen = _choose_venues(spec, lab, path, refuse)
     if spec.rehearsal:
-        return ResolvedCell(plan, entry, chosen, None, [])
-    return ResolvedCell(
-        plan, entry, chosen, find_cluster(lab.cluster.address), _validate(spec, chosen, path)
-    )
+        return ResolvedCell(plan, entry, chosen, None, [], given)
+    cluster = find_cluster(lab.cluster.address)
+    return ResolvedCell(plan, entry, chosen, cluster, _validate(spec, chosen, path), given)
 
 
 def require_watched_cells(batch: Sequence[ResolvedCell], results: Results) -> None:
@@ -99,7 +101,8 @@ def _stored(reference: PathLike, results: Results, rehearse: bool) -> StoredCell
         folder = results.find(reference).folder
         if folder.resolve() != results.cell(name).folder.resolve():
             raise Refused(
-                f"{reference} is not in {results.folder}. Give --results {folder.parent}."
+                f"{reference} is not in {results.folder}. "
+                f"Give --results {shlex.quote(str(folder.parent))}."
             )
     if rehearse and (rehearsal := results.cell(name + REHEARSAL)).exists():
         return rehearsal

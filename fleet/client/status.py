@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fleet.analysis import Counts, counts
+from fleet.client.advice import cell_command, command
 from fleet.client.cell_lock import LETTING_GO_SECONDS
 from fleet.client.connection import cancel_job, holder_of, progress_of
 from fleet.client.queue import dequeue, in_order, is_locked, locate, queued
@@ -19,6 +21,7 @@ from fleet.store import locks
 from fleet.store.cell import StoredCell
 from fleet.store.log import cell_log
 from fleet.store.results import PathLike, Results
+from workers import limits
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def cancel(cell: PathLike, *, results: PathLike | None = None) -> CellStatus:
         if manifest.order.state != "open":
             raise Refused(
                 f"{stored.name} is {manifest.order.state}, so there is nothing to cancel. "
-                "`fleet status` shows the queue."
+                f"{command('status', results=stored.folder.parent)} shows the queue."
             )
         manifest.order.state = "cancelled"
     cell_log(stored).info("cancel asked")
@@ -73,7 +76,7 @@ def cancel(cell: PathLike, *, results: PathLike | None = None) -> CellStatus:
     if not locks.wait_until_free(stored.lock_path("writer"), LETTING_GO_SECONDS):
         raise FleetError(
             f"{stored.name} is marked cancelled, but its runner has not let go. "
-            f"See `fleet logs {stored.name}`."
+            f"See {cell_command('logs', stored)}."
         )
     dequeue(stored)
     return _status(stored, None)
@@ -90,14 +93,26 @@ def logs(
         content = stored.log_path.read_bytes()[read:] if stored.log_path.exists() else b""
         *lines, unfinished_line = content.split(b"\n")
         read += len(content) - len(unfinished_line)
-        for line in lines:
-            try:
-                yield json.loads(line)
-            except ValueError:  # torn by a kill
-                continue
+        yield from filter(None, map(_log_entry, lines))
         if not live:
             return
         time.sleep(0.25)
+
+
+def _log_entry(line: bytes) -> dict[str, Any] | None:
+    """`None` for a line that a kill has torn, or that fleet cannot have written."""
+    try:
+        entry = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return entry if isinstance(entry, dict) and _nests_within(entry, limits.NESTING) else None
+
+
+def _nests_within(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    inner = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_nests_within(each, levels - 1) for each in inner)
 
 
 def _status(cell: StoredCell, progress: Progress | None) -> CellStatus:
@@ -116,4 +131,8 @@ def _status(cell: StoredCell, progress: Progress | None) -> CellStatus:
     elif state in ("open", "complete"):
         state = "interrupted"
     why = manifest.order.ended if state in ("interrupted", "stopped") else None
+    # The stored advice was written for the working folder of the command that played the cell.
+    why = why and re.sub(
+        r"`fleet ([^`]* )?resume [^`]*`", lambda _: cell_command("resume", cell), why
+    )
     return CellStatus(cell.name, cell.folder, state, manifest.rehearsal, found, why, progress)

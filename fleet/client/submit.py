@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from fleet.analysis import CellTable, side_by_side, table
@@ -16,9 +16,9 @@ from fleet.client.ending import Conclusion
 from fleet.client.follow import follow
 from fleet.client.observer import Observer
 from fleet.client.resolve import ResolvedCell, is_cell_file, require_watched_cells, resolve
+from fleet.client.watch import unchecked_cases, watched_first
 from fleet.errors import Exit, FleetError, Refused
 from fleet.store.cell import StoredCell
-from fleet.store.log import cell_log
 from fleet.store.manifest import QueueEntry
 from fleet.store.results import PathLike, Results
 
@@ -68,9 +68,10 @@ def submit(
     metrics: tuple[str, int] | None = None,
     observer: Observer | None = None,
 ) -> Submitted:
-    """Run or continue cells, in this order. Each is a cell's file, or the name of a stored one.
+    """Run or continue cells, in this order, but any watched cell before its watcher.
 
-    `metrics` is the host and port at which to serve Prometheus metrics.
+    Each is a cell's file, or the name of a stored one. `metrics` is the host and port at which to
+    serve Prometheus metrics.
     """
     if limit is not None and limit < 1:
         raise Refused(f"The limit must be at least 1, not {limit}.")
@@ -117,12 +118,16 @@ def resume(
 
 
 def _resumed(cell: StoredCell, venues: PathLike | None, reference: PathLike) -> _Submitting:
-    """A run that was cut short keeps its place in the queue and its limit."""
+    """A run keeps its limit until it reaches it, and its place unless it was stopped on purpose."""
     stored = cell.manifest()
     source = reference if is_cell_file(reference) else cell.name
     resolved = resolve(source, Results(cell.folder.parent), venues, stored.rehearsal)
-    kept = ["no_reuse", *(["limit", "queued_at"] if stored.order.state == "open" else [])]
-    entry = resolved.entry.model_copy(update=stored.order.model_dump(include={*kept}))
+    kept = {"no_reuse"}
+    if stored.order.state in ("open", "cancelled", "stopped"):
+        kept.add("limit")
+    if stored.order.state == "open":
+        kept.add("queued_at")
+    entry = resolved.entry.model_copy(update=stored.order.model_dump(include=kept))
     return _Submitting(resolved, cell, entry)
 
 
@@ -133,16 +138,28 @@ def _run(batch: Sequence[_Submitting], observer: Observer, options: _Options) ->
                 f"Two of these cells are named {cell.name}, and would share a folder. "
                 "Rename one, or give each once."
             )
+    cells = {each.cell.name: each.cell for each in batch}
+    batch = _in_playing_order(batch)
     # Cells that another command is playing are followed afterwards, one at a time, so that they
     # hold back no other cell, and no two commands can wait for each other.
     busy = [each for each in batch if options.follows and queue.is_locked(each.cell)]
     rounds = [[each for each in batch if each not in busy], *([each] for each in busy)]
     ran = [_round(part, observer, options) for part in rounds if part]
-    cells = {each.cell.name: each.cell for each in batch}
     made = {table.name: table for part in ran for table in part.tables}
     tables = [made[name] for name in cells if name in made]
     tables = side_by_side([cells[table.name] for table in tables], tables)
     return Submitted(tables, max((part.exit_code for part in ran), default=Exit.DONE))
+
+
+def _in_playing_order(batch: Sequence[_Submitting]) -> list[_Submitting]:
+    """The cells trade their places in the queue, so that a watched one precedes its watcher."""
+    queued = {each.cell: each for each in sorted(batch, key=lambda each: each.entry.queued_at)}
+    order = watched_first({cell: each.resolved.plan.manifest for cell, each in queued.items()})
+    places = ({"queued_at": each.entry.queued_at} for each in queued.values())
+    return [
+        replace(queued[cell], entry=queued[cell].entry.model_copy(update=place))
+        for cell, place in zip(order, places, strict=True)
+    ]
 
 
 def _round(batch: Sequence[_Submitting], observer: Observer, options: _Options) -> Submitted:
@@ -153,9 +170,12 @@ def _round(batch: Sequence[_Submitting], observer: Observer, options: _Options) 
             held.callback(lock.release)
             locks.append(lock)
             if not options.fresh:
-                require_same(each.cell, each.resolved.plan.manifest)
+                require_same(each.cell, each.resolved)
         for each, lock in zip(batch, locks, strict=True):
             _enqueue(each, lock, observer, options.fresh, options.redo)
+        for lock in locks:
+            for warning in unchecked_cases(lock.cell, ended=False):
+                observer.notice(lock.cell.name, warning, warning=True)
         if options.detach:
             detach(locks, options.metrics)
             conclusions = []
@@ -178,10 +198,7 @@ def _enqueue(
     lock.store(each.resolved.plan, each.entry, observer, fresh=fresh)
     if redo:
         lock.redo(redo, observer)
-    with lock.cell.editing() as manifest:
-        manifest.order = each.entry
-    queue.enqueue(lock.cell)
-    cell_log(lock.cell).info("queued", limit=each.entry.limit)
+    lock.enqueue(each.entry)
     for warning in each.resolved.warnings:
         observer.notice(lock.cell.name, warning, warning=True)
 

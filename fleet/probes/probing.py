@@ -69,7 +69,7 @@ def probing(
         for warning in resolved.warnings:
             observer.notice(cell.name, warning, warning=True)
         if manifest.rehearsal:
-            venues = held.enter_context(stand_ins(cell, venues))
+            venues = held.enter_context(stand_ins({cell: venues}))[cell]
         client = held.enter_context(RunnerClient(resolved.cluster))
         slices = SliceStore(cell, resolved.plan, venues, secrets_for(venues))
         yield slices, Prober(cell.name, client, observer)
@@ -94,7 +94,7 @@ def _lock_slices(
         if not queue.is_locked(cell):
             cell_lock = lock_cell(cell, resolved, observer, follow=False)
             storing.callback(cell_lock.release)
-            require_same(cell, manifest)
+            require_same(cell, resolved)
             entry = resolved.entry.model_copy(update={"state": "unsubmitted"})
             cell_lock.store(resolved.plan, entry, observer)
         if not (lock := locks.acquire(cell.lock_path(command))):

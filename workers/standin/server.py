@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
+from collections.abc import Callable, Collection
 
 from aiohttp import web
 
@@ -11,7 +13,7 @@ from workers.bench import Bench, Json, Reply, Request
 from workers.blame import blame
 from workers.client.retries import PROBE
 from workers.providers.chat_format import completion_body, error_body, model_list, requested_schema
-from workers.standin import MODEL
+from workers.standin import CELL_HEADER, MODEL
 from workers.standin.rules import as_reply, stand_in
 from workers.usage import Tokens
 
@@ -19,10 +21,15 @@ CHARACTERS_PER_TOKEN = 4
 
 
 class StandIn:
-    """Serves one bench on any number of loopback ports."""
+    """Serves several cells on any number of loopback ports. `CELL_HEADER` names a request's cell.
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    `load` gives a cell's bench. It is called once, in a thread, at that cell's first completion.
+    """
+
+    def __init__(self, cells: Collection[str], load: Callable[[str], Bench]) -> None:
+        self._cells = cells
+        self._load = load
+        self._benches: dict[str, asyncio.Task[Bench | str]] = {}
         self._runner = web.ServerRunner(web.Server(self._route, access_log=None))
 
     async def start(self, count: int) -> list[str]:
@@ -37,23 +44,41 @@ class StandIn:
 
     async def _route(self, http: web.BaseRequest) -> web.Response:
         if http.path == "/v1/chat/completions":
-            return self._complete(await http.content.read())
+            bench = await self._bench_of(http.headers.get(CELL_HEADER, ""))
+            if isinstance(bench, str):
+                return _error(400, bench)
+            return _complete(bench, await http.content.read())
         if http.path == "/v1/models":
             return web.json_response(model_list(MODEL))
         return _error(404, "no such route")
 
-    def _complete(self, raw: bytes) -> web.Response:
+    async def _bench_of(self, cell: str) -> Bench | str:
+        """The cell's bench, or why there is none."""
+        if cell not in self._cells:
+            return f"the header {CELL_HEADER} names no cell of this rehearsal"
+        if cell not in self._benches:
+            self._benches[cell] = asyncio.create_task(asyncio.to_thread(self._try_load, cell))
+        return await asyncio.shield(self._benches[cell])
+
+    def _try_load(self, cell: str) -> Bench | str:
         try:
-            request = _request(json.loads(raw))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            return _error(400, "the body is not a chat completion request")
-        try:
-            # A bench's rule knows only that bench's own questions.
-            probed = request.messages == PROBE.messages
-            reply = as_reply("OK") if probed else stand_in(self._bench, request)
-            return web.json_response(completion_body(MODEL, reply, _tokens(request, reply)))
-        except (Exception, SystemExit) as error:  # noqa: BLE001 - a rule may raise anything
-            return _error(400, f"the bench's stand-in raised {blame(error)}")
+            return self._load(cell)
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - a bench may raise anything
+            return f"the stand-in cannot load the bench: {blame(error)}"
+
+
+def _complete(bench: Bench, raw: bytes) -> web.Response:
+    try:
+        request = _request(json.loads(raw))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return _error(400, "the body is not a chat completion request")
+    try:
+        # A bench's rule knows only that bench's own questions.
+        probed = request.messages == PROBE.messages
+        reply = as_reply("OK") if probed else stand_in(bench, request)
+        return web.json_response(completion_body(MODEL, reply, _tokens(request, reply)))
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - a rule may raise anything
+        return _error(400, f"the bench's stand-in raised {blame(error)}")
 
 
 def _request(body: Json) -> Request:

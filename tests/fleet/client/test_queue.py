@@ -96,3 +96,29 @@ def test_an_unreadable_cell_holds_back_neither_status_nor_resume(lab):
         "bad": "unreadable",
     }
     assert lab.table("resume", expect=3)["complete"]
+
+
+def test_deleting_a_running_cells_folder_stops_that_cell_alone(lab):
+    server = lab.serve(hold=after(10))
+    process = lab.spawn("submit", lab.cell("doomed"), lab.cell("spared"), "--format", "json")
+    wait_for(lambda: server.completions >= 10)
+
+    lab.results.cell("doomed").folder.rename(lab.folder / "trash")
+    server.hold = None
+
+    printed, said = process.communicate()
+    assert process.returncode == 3, said
+    assert "doomed was deleted or moved" in said
+    assert [(t["name"], t["scored"]) for t in json.loads(printed)] == [("spared", 40)]
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_logs_pass_over_lines_that_fleet_did_not_write(cold_lab, form):
+    cell = store_cell(cold_lab.cell(), "results", limit=0)
+    nested = ['{"a":' * depth + "1" + "}" * depth for depth in (900, 100_000)]
+    lines = ["7", '"text"', "[1]", "null", '{"torn', *nested, '{"event": "whole"}']
+    cell.log_path.write_text("\n".join(lines) + "\n")
+
+    (line,) = cold_lab.fleet("logs", "cell", "--format", form).stdout.splitlines()
+
+    assert "whole" in line

@@ -1,7 +1,5 @@
-import json
-import pickle
-import subprocess
-import sys
+import asyncio
+import threading
 
 import pytest
 
@@ -9,13 +7,14 @@ from workers.bench import Request, ToolCall
 from workers.client.errors import Rejected
 from workers.client.limiter import Limiter
 from workers.loader import BenchCode
+from workers.node.messages import SessionSpec
 from workers.node.session import VenueSession
 from workers.settings import ModelSettings, Venue
+from workers.standin import CELL_HEADER
+from workers.standin.server import StandIn
 
 BENCH = b"""
 from workers.bench import Bench, Reply, ToolCall
-
-print("noise on import")
 
 
 class Echo(Bench):
@@ -30,23 +29,29 @@ class Echo(Bench):
 """
 
 
-@pytest.fixture(scope="module")
-def urls():
-    command = [sys.executable, "-m", "workers.standin"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        pickle.dump((BenchCode("echo:Echo", {}, {}, {"echo.py": BENCH}), 2), process.stdin)
-        process.stdin.flush()
-        yield json.loads(process.stdout.readline())
-        process.stdin.close()
-        assert process.wait(60) == 0
+@pytest.fixture
+def loads():
+    """The cell and the thread of each load."""
+    return []
 
 
-@pytest.fixture(params=[0, 1])
-async def client(urls, request):
-    url = urls[request.param]
-    venue = Venue(kind="vllm", url=url, model="m", served_as="stand-in", concurrency=2)
+@pytest.fixture
+async def url(tmp_path, loads):
+    def load(cell):
+        loads.append((cell, threading.current_thread()))
+        return BenchCode("echo:Echo", {}, {}, {"echo.py": BENCH}).load(tmp_path)
+
+    server = StandIn({"asked", "queued"}, load)
+    yield (await server.start(2))[-1]
+    await server.stop()
+
+
+@pytest.fixture
+async def client(url):
+    settings = {"served_as": "stand-in", "concurrency": 2, "headers": {CELL_HEADER: "asked"}}
+    venue = Venue(kind="vllm", url=url, model="m", **settings)
     model = ModelSettings(name="m", seed=4)
-    client = VenueSession(venue, model, {}, Limiter(2), reuse=False, budgeted=False)
+    client = VenueSession(SessionSpec(venue, model, {}), Limiter(2), lambda: True)
     yield client
     await client.aclose()
 
@@ -75,3 +80,13 @@ async def test_a_rule_may_call_tools(client):
 async def test_a_rule_that_raises_rejects_that_conversation_by_name(client):
     with pytest.raises(Rejected, match="stand-in raised KeyError: 'unforeseen'"):
         await ask(client, "unforeseen")
+
+
+async def test_a_bench_is_loaded_once_when_first_asked_and_off_the_event_loop(client, loads):
+    assert loads == []
+
+    await asyncio.gather(ask(client, "pass"), ask(client, "seed"))
+
+    ((cell, thread),) = loads
+    assert cell == "asked"
+    assert thread is not threading.current_thread()
