@@ -74,9 +74,9 @@ def progress(cell: OpenCell) -> Iterator[str]:
 def damage(cell: OpenCell) -> Iterator[str]:
     damaged = list(cell.rows.scan.damaged.items())
     for path, why in damaged[:LISTED]:
-        yield f"Not counted: shards/{path.name}, as {why}. A resume sets it aside."
+        yield f"Not counted: {path.parent.name}/{path.name}, as {why}. A resume sets it aside."
     if rest := damaged[LISTED:]:
-        yield f"Not counted: {counted(len(rest), 'more damaged file')} in shards/."
+        yield f"Not counted: {counted(len(rest), 'more damaged file')}."
     for path in cell.unreadable_verdicts:
         yield f"verdicts/{path.name} cannot be read as a verdict, so it is left out."
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fleet.analysis.rows import Rows
 from fleet.analysis.sandbox import Sandbox
@@ -15,6 +14,7 @@ from fleet.errors import Refused
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
 from fleet.store.results import PathLike, find_cells
+from fleet.store.shards import Scan
 from fleet.text import counted
 
 
@@ -43,7 +43,7 @@ def _verify(cell: StoredCell) -> Verified:
     manifest, scan = cell.manifest(), cell.scan()
     problems = []
     try:
-        scan.damaged |= dict(_unplanned_shards(scan.whole, cell.cases(), manifest))
+        scan.damaged |= dict(_unplanned_shards(scan, cell.cases(), manifest))
         if manifest.bench.entry:
             cell.code()
     except Refused as damage:
@@ -72,12 +72,12 @@ def _verify(cell: StoredCell) -> Verified:
 
 
 def _unplanned_shards(
-    files: list[Path], cases: pa.Table, manifest: Manifest
+    scan: Scan, cases: pa.Table, manifest: Manifest
 ) -> Iterator[tuple[Path, str]]:
     """Each file that holds a conversation which is not in the plan, with the reason."""
     planned = dict(zip(cases["id"].to_pylist(), cases["sha256"].to_pylist(), strict=True))
-    for path in files:
-        for row in pq.ParquetFile(path).read(["case_id", "case_sha256", "trial"]).to_pylist():
+    for path in scan.whole:
+        for row in scan.open(path).read(["case_id", "case_sha256", "trial"]).to_pylist():
             same_case = planned.get(row["case_id"]) == row["case_sha256"]
             if not same_case or row["trial"] not in range(manifest.trials):
                 yield path, f"it holds {row['case_id']!r}, which is not in the plan"

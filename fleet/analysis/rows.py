@@ -18,9 +18,9 @@ from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.store import digest, shards
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
+from fleet.store.shards import KEY
 from workers.node.shard import SCHEMA
 
-KEY = ("case_id", "trial", "generation", "status", "started_at")
 GENERATIONS = pa.schema([SCHEMA.field(name) for name in ("case_id", "trial", "generation")])
 
 
@@ -84,13 +84,16 @@ class Rows:
     def whole(self, sandbox: Sandbox) -> str:
         """A view of the rows that count with every column, read from the files on demand."""
         numbers = np.unique(self.counted["shard"].to_numpy()).tolist()
-        files = ds.FileSystemDataset.from_paths(
-            [str(self.scan.whole[number]) for number in numbers],
-            SCHEMA.append(pa.field("shard", pa.int64())),
-            ds.ParquetFileFormat(),
-            LocalFileSystem(),
-            partitions=[ds.field("shard") == number for number in numbers],
-        )
+        parquet, disk = ds.ParquetFileFormat(), LocalFileSystem()
+
+        def fragment(number: int) -> ds.Fragment:
+            path, numbered = self.scan.whole[number], ds.field("shard") == number
+            if part := self.scan.parts.get(path):
+                return parquet.make_fragment(pa.py_buffer(part), None, numbered)
+            return parquet.make_fragment(str(path), disk, numbered)
+
+        schema = SCHEMA.append(pa.field("shard", pa.int64()))
+        files = ds.FileSystemDataset(list(map(fragment, numbers)), schema, parquet)
         counted = sandbox.add(self.counted)
         return sandbox.view(named_query("current", shards=sandbox.add(files), counted=counted))
 

@@ -8,12 +8,13 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from fleet.analysis.rows import KEY, Rows
+from fleet.analysis.rows import Rows
 from fleet.analysis.sandbox import Sandbox, identifier, literal, named_query, select_list
 from fleet.errors import Refused
 from fleet.store import digest, verdicts
 from fleet.store.cell import StoredCell
 from fleet.store.results import labels
+from fleet.store.shards import KEY
 from workers.columns import check_column_names, common_type
 from workers.node.shard import SCHEMA
 

@@ -19,6 +19,7 @@ from fleet.exchange.drafts import clear_queue_state
 from fleet.store import digest
 from fleet.store.atomic import PARTIAL, sync_folder
 from fleet.store.cell import MANIFEST, StoredCell
+from fleet.store.shards import PARTS, SHARDS
 from workers import limits
 
 SUFFIX = ".zip"
@@ -45,12 +46,15 @@ def _contents(cell: StoredCell) -> Iterator[tuple[Path, bytes]]:
     clear_queue_state(manifest, complete=manifest.order.state == "complete")
     yield cell.folder / MANIFEST, manifest.model_dump_json(indent=1).encode()
     local = ("aside", cell.log_path.name, "progress.json", digest.FOLDER)
-    apart = (MANIFEST, "shards", "slices", SUMS, *local)
+    apart = (MANIFEST, SHARDS, PARTS, "slices", SUMS, *local)
     kept = [path for path in cell.folder.glob("[!.]*") if path.name not in apart]
     found = [file for path in kept for file in (path.rglob("*") if path.is_dir() else [path])]
-    for file in sorted([*found, *cell.scan().whole]):
+    for file in sorted(found):
         if file.is_file() and file.suffix != PARTIAL:
             yield file, file.read_bytes()
+    scan = cell.scan()
+    for file in scan.whole:
+        yield file, scan.content(file)
     for inner in cell.slices():
         yield from _contents(inner)
 
@@ -137,7 +141,7 @@ def _check(cell: StoredCell) -> None:
         told = str(error).replace(f"{cell.folder}/", "").replace(str(cell.folder), "it")
         raise ValueError(told.rpartition(". ")[0] or told.rstrip(".")) from None
     for path, why in cell.scan().damaged.items():
-        raise ValueError(f"shards/{path.name} does not belong, as {why}")
+        raise ValueError(f"{path.parent.name}/{path.name} does not belong, as {why}")
     with cell.editing() as manifest:
         clear_queue_state(manifest, complete=manifest.order.state == "complete")
     for inner in cell.slices():

@@ -6,11 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow.parquet as pq
-
-from fleet.analysis.rows import KEY, Rows
+from fleet.analysis.rows import Rows
 from fleet.analysis.sandbox import Sandbox
 from fleet.store.cell import StoredCell
+from fleet.store.shards import KEY
 from workers.bench import Case
 from workers.node.shard import decode_call
 from workers.records import Conversation
@@ -23,7 +22,7 @@ def read_rows(cell: StoredCell) -> tuple[Rows, list[str]]:
     with Sandbox() as sandbox:
         rows = Rows.read(cell, sandbox)
     damaged = rows.scan.damaged.items()
-    return rows, [f"shards/{path.name} is left out, as {why}." for path, why in damaged]
+    return rows, [f"{path.parent.name}/{path.name} is left out, as {why}." for path, why in damaged]
 
 
 def conversations(rows: Rows) -> Iterator[tuple[str, Conversation]]:
@@ -33,7 +32,7 @@ def conversations(rows: Rows) -> Iterator[tuple[str, Conversation]]:
         counted[row["shard"]].add(tuple(row[name] for name in KEY))
     columns = list({*KEY, *PLAIN, "venue", "calls"})
     for number, keys in sorted(counted.items()):
-        for row in pq.ParquetFile(rows.scan.whole[number]).read(columns).to_pylist():
+        for row in rows.scan.open(rows.scan.whole[number]).read(columns).to_pylist():
             if (key := tuple(row[name] for name in KEY)) in keys:
                 keys.remove(key)
                 yield row["venue"], _conversation(row)

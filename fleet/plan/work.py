@@ -96,7 +96,7 @@ class Work:
             rows = Rows.read(self.cell, sandbox)
         for path, why in rows.scan.damaged.items():
             moved = self.cell.set_aside(path)
-            self.warnings.append(f"moved a file out of the shards, as {why}: {moved}")
+            self.warnings.append(f"moved a file out of the {path.parent.name}, as {why}: {moved}")
         self._fact_types = rows.scan.fact_types
         self._ever_scored = rows.counts.scored > 0
         done = rows.counted.filter(pc.field("status") != "failed")

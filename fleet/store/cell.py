@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal
 from uuid import uuid4
@@ -23,6 +24,8 @@ from fleet.store import ledger, locks, shards
 from fleet.store.atomic import PARTIAL, sync_folder, write_atomically
 from fleet.store.cases import describe
 from fleet.store.manifest import FORMAT, Manifest
+from fleet.store.parts import Merger
+from fleet.store.shards import PARTS, SHARDS
 from workers.loader import BenchCode
 from workers.node.shard import parquet
 
@@ -33,9 +36,10 @@ ProbeCommand = Literal["check", "parity", "speed"]
 
 @dataclass(frozen=True)
 class StoredCell:
-    """A cell's folder: manifest, cases, bench, shards and ledger.
+    """A cell's folder: manifest, cases, bench, shards, parts and ledger.
 
-    It caches nothing, as a runner may be writing there.
+    Every read goes to the disk, as a runner may be writing there. Only the holder of the writer
+    lock may commit or merge, one call at a time.
     """
 
     folder: Path
@@ -47,7 +51,7 @@ class StoredCell:
         """Make the folder, whole or not at all. `files` is the snapshot of the bench."""
         draft = folder.with_name(f".{uuid4().hex}{PARTIAL}")
         try:
-            (draft / "shards").mkdir(parents=True)
+            (draft / SHARDS).mkdir(parents=True)
             cls(draft).write_inputs(cases, files)
             cls(draft)._write(manifest)
             draft.rename(folder)
@@ -132,18 +136,33 @@ class StoredCell:
         return bench.code(files)
 
     def commit(self, shard: bytes) -> Path:
-        (self.folder / "shards").mkdir(exist_ok=True)
-        return shards.commit(self.folder / "shards", shard)
+        """Store a whole shard, durably."""
+        return self._commit(SHARDS, shard)
+
+    def commit_part(self, part: bytes) -> Path:
+        """Store a few conversations, in a shard's format, durably. They count at once."""
+        return self._commit(PARTS, part)
+
+    def merge_parts(self, most_rows: int, *, final: bool) -> None:
+        """Rewrite parts as shards of at most `most_rows`: those that they fill, or all if `final`.
+
+        Call it on the same object each time, as the first call reads every shard.
+        """
+        if shards.names(self.folder / PARTS):
+            self._merger.merge(self.manifest().stamp, most_rows, final=final)
 
     def scan(self) -> shards.Scan:
-        """Check every shard against its hash. `analysis.Rows` says which of their rows count."""
-        return shards.scan(self.shard_files(), self.manifest().stamp)
+        """Check each shard and part against its hash. `analysis.Rows` says which rows count."""
+        return shards.scan_cell(self.folder, self.manifest().stamp)
 
     def shard_files(self) -> list[Path]:
-        return shards.listed(self.folder / "shards")
+        """The files of conversations, parts included, unchecked."""
+        parts = shards.listed(self.folder / PARTS)
+        return [*shards.listed(self.folder / SHARDS), *parts]
 
     def has_shards(self) -> bool:
-        return any(self.folder.glob("shards/*.parquet"))
+        """Whether any conversation is stored, in a shard or a part."""
+        return any(any(self.folder.glob(f"{kind}/*.parquet")) for kind in (PARTS, SHARDS))
 
     def set_aside(self, damaged: Path) -> Path:
         return shards.set_aside(damaged, self.folder / "aside")
@@ -177,6 +196,17 @@ class StoredCell:
         aside.mkdir(exist_ok=True)
         moment = time.strftime("%Y%m%d-%H%M%S")
         return self.folder.rename(aside / f"{self.name}.{moment}.{uuid4().hex[:4]}")
+
+    @cached_property
+    def _merger(self) -> Merger:
+        return Merger(self.folder)
+
+    def _commit(self, kind: str, content: bytes) -> Path:
+        folder = self.folder / kind
+        if not folder.is_dir():
+            folder.mkdir()
+            sync_folder(self.folder)
+        return shards.commit(folder, content)
 
     def _write(self, manifest: Manifest) -> None:
         write_atomically(self.folder / MANIFEST, manifest.model_dump_json(indent=1).encode())

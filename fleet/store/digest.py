@@ -2,6 +2,7 @@
 
 It may be deleted. It is used only while it matches the hash in its own name and lists exactly the
 cell's shards, and each of those matches its hash. So a scan through it never has damage to report.
+A cell that has parts is read without one.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ import pyarrow.parquet as pq
 
 from fleet.store import shards
 from fleet.store.cell import StoredCell
-from fleet.store.shards import FILES_AT_ONCE, schema_of
+from fleet.store.shards import FILES_AT_ONCE, PARTS, SHARDS, schema_of
 from workers.node.shard import COMPRESSION, FactTypes, add_fact_types
 
 FOLDER = "digest"
@@ -27,9 +28,9 @@ BATCH_ROWS = 8192
 def write(cell: StoredCell, columns: Sequence[str]) -> None:
     """Bring the digest up to date. A cell with a damaged shard, or on a full disk, gets none."""
     stamp, folder = cell.manifest().stamp, cell.folder / FOLDER
-    if _current(cell, stamp, columns) or not (
-        content := _encode(cell.shard_files(), stamp, columns)
-    ):
+    if shards.names(cell.folder / PARTS) or _current(cell, stamp, columns):
+        return
+    if not (content := _encode(shards.listed(cell.folder / SHARDS), stamp, columns)):
         return
     with suppress(OSError):
         folder.mkdir(exist_ok=True)
@@ -39,8 +40,8 @@ def write(cell: StoredCell, columns: Sequence[str]) -> None:
 
 
 def scan(cell: StoredCell, stamp: str, columns: Sequence[str]) -> shards.Scan:
-    """As `shards.scan`, through the digest if it is current and has these columns."""
-    return _current(cell, stamp, columns) or shards.scan(cell.shard_files(), stamp, columns)
+    """As `shards.scan_cell`, through the digest if it is current and has these columns."""
+    return _current(cell, stamp, columns) or shards.scan_cell(cell.folder, stamp, columns)
 
 
 def _encode(files: list[Path], stamp: str, columns: Sequence[str]) -> bytes | None:

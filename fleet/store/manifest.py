@@ -108,6 +108,7 @@ class Firing(BaseModel):
     limit: int
     scored: int
     shards: list[str]
+    """The names of the shards and parts. A merged shard names the parts that it replaced."""
 
     @property
     def news(self) -> str:

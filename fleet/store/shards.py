@@ -1,8 +1,10 @@
-"""A cell's shard files: immutable, and named by their hash."""
+"""A cell's shards and parts: immutable files of conversations, named by their hash."""
 
 from __future__ import annotations
 
 import hashlib
+import json
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,20 +13,28 @@ from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
-from pyarrow.parquet import ParquetReader
+from pyarrow.parquet import ParquetFile, ParquetReader
 
 from fleet.store.atomic import PARTIAL, write_atomically
 from workers.node.shard import SCHEMA, STAMP_KEY, FactTypes, add_fact_types, fact_types_in, reader
 
+SHARDS, PARTS = "shards", "parts"
+KEY = ("case_id", "trial", "generation", "status", "started_at")
+"""The columns that decide which rows count."""
+MERGED_KEY = b"fleet.merged"
+"""In a merged shard's metadata: its `Merged`, as JSON."""
 FILES_AT_ONCE = 64
 """How many files' columns are joined at a time, as Arrow's overhead for each outweighs them."""
 CUT_SHORT = pa.field("cut_short_count", pa.int64())
 """A sum over `calls` that shards do not store. A scan works it out from the flags alone."""
 
+Merged = dict[str, list[int]]
+"""By the name of a part, the numbers of its rows that shards hold."""
+
 
 @dataclass
 class Scan:
-    """What a shards folder holds. Only `whole` files may be counted."""
+    """What a cell's shards and parts hold. Only `whole` files may be counted."""
 
     whole: list[Path] = field(default_factory=list)
     damaged: dict[Path, str] = field(default_factory=dict)
@@ -34,6 +44,16 @@ class Scan:
     """The columns that the scan was asked to keep, for the whole files in order."""
     lengths: list[int] = field(default_factory=list)
     """How many of those rows each file gave."""
+    merged: Merged = field(default_factory=dict)
+    parts: dict[Path, bytes] = field(default_factory=dict)
+    """The contents of each whole part, as a merge may delete its file at any time."""
+
+    def content(self, path: Path) -> bytes:
+        """The contents of one of the `whole` files."""
+        return self.parts.get(path) or path.read_bytes()
+
+    def open(self, path: Path) -> ParquetFile:
+        return ParquetFile(pa.BufferReader(self.content(path)))
 
     def keep(self, table: pa.Table) -> None:
         self.tables.append(table)
@@ -49,26 +69,61 @@ def commit(folder: Path, content: bytes) -> Path:
     return path
 
 
-def scan(files: Iterable[Path], stamp: str, columns: Sequence[str] = ()) -> Scan:
-    """Check every file against its hash and the cell's stamp.
+def scan_cell(folder: Path, stamp: str, columns: Sequence[str] = ()) -> Scan:
+    """Scan a cell's shards and parts. Even during a merge, it gives each committed row once."""
+    parts, damaged = {}, {}
+    # Parts go first: if one is gone by now, the shards that hold its rows are there to be listed.
+    for path in listed(folder / PARTS):
+        try:
+            parts[path] = checked_content(path)
+        except (ValueError, FileNotFoundError) as error:
+            if os.path.lexists(path):
+                damaged[path] = str(error)
+    found = scan([*listed(folder / SHARDS), *parts], stamp, columns, parts)
+    found.damaged |= damaged
+    return found
+
+
+def scan(
+    files: Iterable[Path],
+    stamp: str,
+    columns: Sequence[str] = (),
+    parts: dict[Path, bytes] | None = None,
+) -> Scan:
+    """Check every file against its hash and the cell's stamp. Those in `parts` must come last.
 
     Opening a shard costs more than reading it, so `columns` are read while it is open.
     """
-    found = Scan()
+    found = Scan(parts=parts or {})
     kept = schema_of(columns)
     indices: dict[int, list[int]] = {}
     for path in files:
         try:
-            file = _open(path, stamp)
-            fact_types = fact_types_in(file)
+            file = opened(found.parts.get(path) or checked_content(path), stamp)
+            fact_types, rows = fact_types_in(file), None
+            if path.name in found.merged:
+                rows = unmerged_rows(path, file.metadata.num_rows, found.merged)
+                if not rows:
+                    continue
             if columns:
-                found.keep(_read(file, kept, indices))
+                table = _read(file, kept, indices)
+                found.keep(table.take(rows) if rows else table)
         except ValueError as error:
             found.damaged[path] = str(error)
             continue
         found.whole.append(path)
         add_fact_types(found.fact_types, fact_types)
+        add_merged(found.merged, json.loads((file.metadata.metadata or {}).get(MERGED_KEY, "{}")))
     return found
+
+
+def add_merged(known: Merged, more: Merged) -> None:
+    for name, rows in more.items():
+        known.setdefault(name, []).extend(rows)
+
+
+def unmerged_rows(part: Path, length: int, merged: Merged) -> list[int]:
+    return sorted(set(range(length)).difference(merged.get(part.name, ())))
 
 
 def schema_of(columns: Sequence[str]) -> pa.Schema:
@@ -82,10 +137,14 @@ def set_aside(path: Path, folder: Path) -> Path:
     return path.rename(folder / (f"{uuid4().hex[:8]}-{path.name}" if taken else path.name))
 
 
+def names(folder: Path) -> set[str]:
+    """The names in the folder, if there is one, less unfinished writes."""
+    entries = os.listdir(folder) if folder.is_dir() else ()  # noqa: PTH208 - paths are slow to make
+    return {name for name in entries if not name.endswith((PARTIAL, ".DS_Store"))}
+
+
 def listed(folder: Path) -> list[Path]:
-    """The folder's entries in order of name, less unfinished writes."""
-    names = sorted(path.name for path in folder.glob("*"))
-    return [folder / name for name in names if not name.endswith((PARTIAL, ".DS_Store"))]
+    return [folder / name for name in sorted(names(folder))]
 
 
 def checked_content(path: Path) -> bytes:
@@ -98,8 +157,9 @@ def checked_content(path: Path) -> bytes:
     return content
 
 
-def _open(path: Path, stamp: str) -> ParquetReader:
-    file = reader(checked_content(path))
+def opened(content: bytes, stamp: str) -> ParquetReader:
+    """Raises `ValueError` unless it is a file of the cell with this stamp."""
+    file = reader(content)
     if (file.metadata.metadata or {}).get(STAMP_KEY) != stamp.encode():
         raise ValueError("it was not played for this cell")
     return file

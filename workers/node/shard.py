@@ -97,9 +97,13 @@ def encode(
     """One shard file. `generations` goes with `conversations`, and defaults to all zero."""
     numbers = [0] * len(conversations) if generations is None else generations
     rows = [_row(c, venue, number) for c, number in zip(conversations, numbers, strict=True)]
-    types = {name: sorted(kinds) for name, kinds in _fact_types(conversations).items()}
-    schema = SCHEMA.with_metadata({STAMP_KEY: stamp, FACTS_KEY: json.dumps(types)})
+    schema = SCHEMA.with_metadata(metadata(stamp, _fact_types(conversations)))
     return parquet(pa.Table.from_pylist(rows, schema), write_statistics=False)
+
+
+def metadata(stamp: str, fact_types: FactTypes) -> dict[bytes | str, bytes | str]:
+    listed = {name: sorted(types) for name, types in fact_types.items()}
+    return {STAMP_KEY: stamp, FACTS_KEY: json.dumps(listed)}
 
 
 def decode_call(row: Mapping[str, Any]) -> Call:
