@@ -6,12 +6,13 @@ import asyncio
 import inspect
 import json
 import time
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workers.bench import Bench, Case, Result
+from workers.bench import Bench, Case, Json, Result
 from workers.blame import blame
 from workers.client.errors import Failed, Misuse, VenueDown
 from workers.client.recording import (
@@ -32,9 +33,13 @@ async def play(
     complete: Complete,
     max_calls: int = DEFAULT_MAX_CALLS,
     max_idle: float = DEFAULT_MAX_IDLE,
+    on_growth: Callable[[int], None] | None = None,
 ) -> Conversation:
-    """Play a case to its end. Raises `VenueDown` if the venue, not the case, was at fault."""
-    model = RecordingModel(complete, trial, max_calls, max_idle)
+    """Play a case to its end. Raises `VenueDown` if the venue, not the case, was at fault.
+
+    `on_growth` is told roughly how many bytes each recorded call adds to what is held.
+    """
+    model = RecordingModel(complete, trial, max_calls, max_idle, on_growth)
     started_at = time.time()
     try:
         async with model.watched():
@@ -89,10 +94,26 @@ def scored(case: Case, trial: int, result: object) -> Conversation:
         "scored",
         outcome=storable(result.outcome),
         reason=storable(result.reason) if result.reason else None,
-        facts=json.loads(to_json(dict(result.facts))),
+        facts=_as_stored(result.facts),
         record=to_json(result.record),
         turns=store_turns(result.transcript),
     )
+
+
+def _as_stored(facts: Mapping[str, Json]) -> dict[str, Json]:
+    """The facts after a round trip through JSON. An error names the one that cannot make it."""
+    try:
+        return dict(json.loads(to_json(dict(facts))))
+    except (TypeError, ValueError):
+        for name, value in facts.items():
+            try:
+                to_json(value)
+            except (TypeError, ValueError) as error:
+                raise type(error)(
+                    f"the fact {name!r} is {value!r:.60}, which JSON cannot hold ({error}). "
+                    "Give a plain, finite value or None"
+                ) from None
+        raise
 
 
 def _raised(case: Case, trial: int, error: BaseException, bench: Bench) -> Conversation:

@@ -10,9 +10,13 @@ from functools import cache
 from typing import Literal
 
 from workers.bench import Case, Json, Message, Reply, Request, ToolCall, Turn
+from workers.pieces import REFERENCE_BYTES, Pieces
 from workers.usage import Tokens
 
 Status = Literal["scored", "rejected", "failed"]
+
+OVERHEAD_BYTES = 400
+"""Roughly what the objects of a conversation, a call or a turn take beside their text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +37,19 @@ class Completion:
 class Call:
     """One question to the model, with both sides as JSON taken before the bench could edit them."""
 
-    request: str
+    asked: str | Pieces
+    """The request, whole or in pieces that it shares with the conversation's other calls."""
     reply: str
     completion: Completion
+
+    @property
+    def request(self) -> str:
+        return self.asked if isinstance(self.asked, str) else "".join(self.asked)
+
+    @property
+    def reply_size(self) -> int:
+        """Roughly the bytes that it holds beside its request. The reply is held as JSON too."""
+        return OVERHEAD_BYTES + len(self.completion.reply.text) + 2 * len(self.reply)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +71,20 @@ class Conversation:
     calls: Sequence[Call] = ()
     started_at: float = 0.0
     seconds: float = 0.0
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it holds, beside its case."""
+        size = OVERHEAD_BYTES + len(self.record)
+        size += sum(OVERHEAD_BYTES + len(t.text) + len(t.tool_calls or "") for t in self.turns)
+        pieces: set[str] = set()
+        for call in self.calls:
+            if isinstance(call.asked, str):
+                size += call.reply_size + len(call.asked)
+            else:
+                size += call.reply_size + REFERENCE_BYTES * len(call.asked)
+                pieces.update(call.asked)
+        return size + sum(map(len, pieces))
 
 
 @dataclass(frozen=True, slots=True)

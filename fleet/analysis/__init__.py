@@ -28,7 +28,7 @@ from fleet.analysis.parity import (
     parity_slices_date,
     stored_parity,
 )
-from fleet.analysis.rows import Counts, Rows, counts
+from fleet.analysis.rows import CALL_COUNTS, Counts, Rows, counts
 from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.analysis.tables import CellTable, side_by_side, table
 from fleet.analysis.timings import SPEED_SLICE_PREFIX, Speed, Timing, slice_timing, stored_speed
@@ -36,6 +36,7 @@ from fleet.analysis.views import OpenCell, digest_for_tables
 from fleet.analysis.watch import fire_rules, measure_problems, unfired_rules, watched_cell
 
 __all__ = [
+    "CALL_COUNTS",
     "PARITY_REPEAT_SLICE",
     "PARITY_SLICE",
     "REHEARSAL_CAVEAT",

@@ -12,6 +12,7 @@ from fleet.analysis.intervals import FEW_UNITS
 from fleet.analysis.sandbox import identifier, named_query
 from fleet.analysis.tally import RateEstimate
 from fleet.analysis.views import OpenCell
+from fleet.store import ledger
 from fleet.store.manifest import Hashes
 from fleet.store.results import REHEARSAL
 from fleet.text import commonest, counted
@@ -79,6 +80,26 @@ def damage(cell: OpenCell) -> Iterator[str]:
         yield f"Not counted: {counted(len(rest), 'more damaged file')}."
     for path in cell.unreadable_verdicts:
         yield f"verdicts/{path.name} cannot be read as a verdict, so it is left out."
+
+
+def ledger_caveats(cell: OpenCell) -> Iterator[str]:
+    """Why usage may be too low, and why a budget may be spent though the cost is below it."""
+    if cell.manifest.origin == "imported":
+        return
+    if gap := cell.rows.ledger_gap(cell.stored):
+        yield f"{gap} Its usage and cost are a floor."
+    unsettled = cell.stored.unsettled()
+    if unsettled:
+        venues = ", ".join(sorted({entry.venue for entry in unsettled}))
+        yield (
+            f"The usage and cost are a floor: play on {venues} was cut off before its final count, "
+            "so the last requests may be missing."
+        )
+    if cell.manifest.run.budget_usd is not None and (held := ledger.unreturned_usd(unsettled)):
+        yield (
+            f"${held:,.{2 if held >= 1 else 4}f} counts against the budget beyond the cost: it was "
+            "allowed to play that was cut off, and may have been spent."
+        )
 
 
 def question_caveats(cell: OpenCell, question: Question) -> Iterator[str]:

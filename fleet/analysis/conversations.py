@@ -19,6 +19,7 @@ from fleet.errors import Refused
 from fleet.store import verdicts
 from fleet.store.results import CellLike, PathLike, find_cell
 from fleet.store.verdicts import Verdict
+from workers.node.shard import request_of
 from workers.records import storable
 
 JSON_FIELDS = {"dials", "facts", "record", "tool_calls", "request", "reply"}
@@ -168,13 +169,20 @@ def _transcript(cell: OpenCell, row: dict[str, Any], given: list[dict[str, Any]]
     row |= {
         "cell": cell.name,
         "turns": [_parsed(turn) for turn in row["turns"]],
-        "calls": [_parsed(call) for call in row["calls"]],
+        "calls": [_call(call, row["pieces"]) for call in row["calls"]],
         "verdicts": [
             v for v in given if (v["case_id"], v["trial"]) == (row["case_id"], row["trial"])
         ],
         "notes": list(caveats.provenance(cell)),
     }
     return Transcript(**{name: row[name] for name in Transcript.__annotations__})
+
+
+def _call(stored: dict[str, Any], pieces: list[str] | None) -> dict[str, Any]:
+    asked = request_of(stored, pieces)
+    call = stored | {"request": asked if isinstance(asked, str) else "".join(asked)}
+    del call["pieces"]
+    return _parsed(call)
 
 
 def _parsed(row: dict[str, Any]) -> dict[str, Any]:

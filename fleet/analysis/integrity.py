@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fleet.analysis.rows import Rows
+from fleet.analysis.rows import CALL_COUNTS, Rows
 from fleet.analysis.sandbox import Sandbox
 from fleet.errors import Refused
 from fleet.store.cell import StoredCell
@@ -43,7 +43,13 @@ def _verify(cell: StoredCell) -> Verified:
     manifest, scan = cell.manifest(), cell.scan()
     problems = []
     try:
-        scan.damaged |= dict(_unplanned_shards(scan, cell.cases(), manifest))
+        cell.require_unedited()
+    except Refused as edit:
+        problems.append(str(edit))
+    try:
+        cases = cell.cases()
+        if not problems:  # an edited plan would put sound shards aside
+            scan.damaged |= dict(_unplanned_shards(scan, cases, manifest))
         if manifest.bench.entry:
             cell.code()
     except Refused as damage:
@@ -54,7 +60,9 @@ def _verify(cell: StoredCell) -> Verified:
     problems += [f"Moved {path.name} to aside/, as {why}." for path, why in moved.items()]
 
     with Sandbox() as sandbox:
-        rows = Rows.read(cell, sandbox)
+        rows = Rows.read(cell, sandbox, CALL_COUNTS)
+    if gap := rows.ledger_gap(cell):
+        problems.append(f"{gap} Restore its ledger folder, or submit its file with --fresh.")
     finished = rows.counts.scored + rows.counts.rejected
     if (missing := manifest.planned - finished) and manifest.order.state == "complete":
         problems.append(f"It was complete, and now lacks {counted(missing, 'conversation')}.")

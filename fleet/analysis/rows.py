@@ -17,10 +17,13 @@ from pyarrow.fs import LocalFileSystem
 from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.store import digest, shards
 from fleet.store.cell import StoredCell
+from fleet.store.checked import CheckedFiles
 from fleet.store.manifest import Manifest
 from fleet.store.shards import KEY
+from fleet.text import counted
 from workers.node.shard import SCHEMA
 
+CALL_COUNTS = ("venue", "call_count", "reused_count")
 GENERATIONS = pa.schema([SCHEMA.field(name) for name in ("case_id", "trial", "generation")])
 
 
@@ -54,20 +57,34 @@ class Rows:
     """Scored or rejected rows in the cell that do not count, because an earlier one does."""
 
     @classmethod
-    def read(cls, cell: StoredCell, sandbox: Sandbox, columns: Sequence[str] = ()) -> Rows:
-        """Check every shard against its hash, and read `KEY` and `columns` of the whole ones."""
+    def read(
+        cls,
+        cell: StoredCell,
+        sandbox: Sandbox,
+        columns: Sequence[str] = (),
+        *,
+        rehash: bool = False,
+    ) -> Rows:
+        """Read `KEY` and `columns` of the whole shards and parts.
+
+        A shard is checked against its hash if it has changed since it last was, or with `rehash`.
+        """
         manifest, columns = cell.manifest(), list(dict.fromkeys([*KEY, *columns]))
-        scan = digest.scan(cell, manifest.stamp, columns)
+        checked = CheckedFiles(None if rehash else cell.folder)
+        scan = digest.scan(cell, manifest.stamp, columns, checked)
+        checked.save()
         empty = shards.schema_of(columns).empty_table()
         stored = pa.concat_tables([empty, *scan.tables])
         numbers = np.repeat(np.arange(len(scan.lengths)), scan.lengths)
         scan.tables.clear()
+        stored = stored.append_column("shard", pa.array(numbers, pa.int64()))
+        if _all_count(stored, manifest):
+            return cls(manifest, scan, stored, 0)
         keys = stored.select(KEY).append_column("position", pa.array(np.arange(len(stored))))
         rows, generations = sandbox.add(keys.combine_chunks()), sandbox.add(_generations(manifest))
         chosen = sandbox.arrow(named_query("counted", rows=rows, generations=generations))
-        stored = stored.append_column("shard", pa.array(numbers, pa.int64()))
-        counted = _rows_at(stored, chosen["position"].to_numpy())
-        return cls(manifest, scan, counted, int(chosen["repeats"].to_numpy().sum()))
+        kept = _rows_at(stored, chosen["position"].to_numpy())
+        return cls(manifest, scan, kept, int(chosen["repeats"].to_numpy().sum()))
 
     @property
     def counts(self) -> Counts:
@@ -75,6 +92,27 @@ class Rows:
         of = dict(zip(found["status"], found["count_all"], strict=True))
         statuses = ("scored", "rejected", "failed")
         return Counts(self.manifest.planned, *(of.get(status, 0) for status in statuses))
+
+    def ledger_gap(self, cell: StoredCell) -> str | None:
+        """What shows that the ledger has lost records, if anything does. Needs `CALL_COUNTS`.
+
+        A session that was cut off may have recorded too little, so its venue is not judged.
+        """
+        if self.manifest.origin != "played":
+            return None
+        entries = cell.ledger(slices=False)
+        sums = self.counted.group_by("venue").aggregate([(name, "sum") for name in CALL_COUNTS[1:]])
+        for row in sums.sort_by("venue").to_pylist():
+            own = [entry for entry in entries if entry.venue == row["venue"]]
+            asked = row["call_count_sum"] - row["reused_count_sum"]
+            recorded = sum(entry.usage.requests for entry in own)
+            if recorded < asked and all(entry.settled for entry in own):
+                return (
+                    f"The ledger of {cell.name} has lost records: it has "
+                    f"{counted(recorded, 'request')} to {row['venue']}, and the stored "
+                    f"conversations made {asked:,}."
+                )
+        return None
 
     def only(self, case_ids: Sequence[str]) -> Rows:
         """The rows of these cases, so that `whole` opens no file but theirs."""
@@ -89,18 +127,27 @@ class Rows:
         def fragment(number: int) -> ds.Fragment:
             path, numbered = self.scan.whole[number], ds.field("shard") == number
             if part := self.scan.parts.get(path):
-                return parquet.make_fragment(pa.py_buffer(part), None, numbered)
+                return parquet.make_fragment(pa.py_buffer(part), None, numbered)  # type: ignore[arg-type]
             return parquet.make_fragment(str(path), disk, numbered)
 
         schema = SCHEMA.append(pa.field("shard", pa.int64()))
         files = ds.FileSystemDataset(list(map(fragment, numbers)), schema, parquet)
-        counted = sandbox.add(self.counted)
-        return sandbox.view(named_query("current", shards=sandbox.add(files), counted=counted))
+        keys = sandbox.add(self.counted)
+        return sandbox.view(named_query("current", shards=sandbox.add(files), counted=keys))
 
 
 def counts(cell: StoredCell) -> Counts:
     with Sandbox() as sandbox:
         return Rows.read(cell, sandbox).counts
+
+
+def _all_count(stored: pa.Table, manifest: Manifest) -> bool:
+    """Whether there is nothing to choose between, as in most cells, so that no query is needed."""
+    if manifest.generations or stored["generation"].to_numpy().any():
+        return False
+    return len(stored.group_by(["case_id", "trial"], use_threads=False).aggregate([])) == len(
+        stored
+    )
 
 
 def _rows_at(table: pa.Table, positions: np.ndarray) -> pa.Table:

@@ -26,6 +26,8 @@ _QUERIES = {
     for path in Path(__file__).with_name("queries").glob("*.sql")
 }
 """Read at import, so that an upgrade cannot change the queries of a running process."""
+_ALLOWED_TEXTS: set[str] = set()
+"""SQL that has passed `Sandbox._check`. The cells of a study all have the same."""
 
 
 class BadSql(Refused):
@@ -40,9 +42,7 @@ class Sandbox:
     """An in-memory database, to be used in a `with` block and by one thread."""
 
     def __init__(self) -> None:
-        off = ("autoinstall_known_extensions", "autoload_known_extensions")
-        self._duckdb = duckdb.connect(config=dict.fromkeys(off, False))
-        self._duckdb.execute(named_query("lock"))
+        self._connection: duckdb.DuckDBPyConnection | None = None
         self._thread = ThreadPoolExecutor(1)
         self._names = 0
 
@@ -52,13 +52,15 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.stop()
         self._thread.shutdown()
-        self._duckdb.close()
+        if self._connection:
+            self._connection.close()
 
     def stop(self) -> None:
         """End the running query and take no more. Any thread may call this."""
         self._thread.shutdown(wait=False, cancel_futures=True)
         with suppress(duckdb.ConnectionException):  # already closed
-            self._duckdb.interrupt()
+            if self._connection:
+                self._connection.interrupt()
 
     def add(self, source: object) -> str:
         """Make an Arrow table or dataset readable, and return its name as SQL."""
@@ -75,8 +77,10 @@ class Sandbox:
     def run(self, sql: str, *parameters: object) -> tuple[list[tuple[str, str]], list[Any]]:
         """The name and type of each column, and the rows."""
 
+        connection = self._duckdb
+
         def fetch() -> tuple[list[tuple[str, str]], list[Any]]:
-            result = self._duckdb.execute(sql, parameters)
+            result = connection.execute(sql, parameters)
             described = result.description if result is not None else None  # None if it was empty
             columns = [(column[0], str(column[1])) for column in described or ()]
             return columns, result.fetchall() if columns else []
@@ -91,7 +95,8 @@ class Sandbox:
         return [dict(zip((name for name, _ in columns), row, strict=True)) for row in rows]
 
     def arrow(self, sql: str) -> pa.Table:
-        table: pa.Table = self._wait_for(lambda: self._duckdb.sql(sql).to_arrow_table())
+        connection = self._duckdb
+        table: pa.Table = self._wait_for(lambda: connection.sql(sql).to_arrow_table())
         return table
 
     def columns(self, relation: str) -> dict[str, str]:
@@ -114,12 +119,22 @@ class Sandbox:
         """The names, in lower case, of the tables and views that a SELECT reads."""
         return {node["table_name"].lower() for node in _nodes(self._parse(select), "BASE_TABLE")}
 
+    @property
+    def _duckdb(self) -> duckdb.DuckDBPyConnection:
+        """Opened on first use, as that takes longer than counting a small cell."""
+        if not self._connection:
+            off = ("autoinstall_known_extensions", "autoload_known_extensions")
+            connection = duckdb.connect(config=dict.fromkeys(off, False))
+            self._connection = connection.execute(named_query("lock"))
+        return self._connection
+
     def _check(self, *forms: str) -> None:
         """Text that parses both bare and in brackets cannot escape the brackets put around it."""
-        for form in forms:
+        for form in (form for form in forms if form not in _ALLOWED_TEXTS):
             for node in _nodes(self._parse(form), "TABLE_FUNCTION"):
                 if (name := node["function"]["function_name"].lower()) not in ALLOWED_FUNCTIONS:
                     raise BadSql(f"It may read only the results, so it cannot call {name}")
+            _ALLOWED_TEXTS.add(form)
 
     def _parse(self, select: str) -> object:
         tree = json.loads(self.rows("SELECT json_serialize_sql(?::VARCHAR)", select)[0][0])

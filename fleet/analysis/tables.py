@@ -16,13 +16,15 @@ from fleet.analysis import tally
 from fleet.analysis.caveats import (
     cell_caveats,
     comparability_caveats,
+    ledger_caveats,
     measure_caveats,
     question_caveats,
 )
 from fleet.analysis.conditions import Conditions, Measures, Question, evaluate
 from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.analysis.tally import Levels, PassRate, RateEstimate
-from fleet.analysis.views import BRIEF, OpenCell
+from fleet.analysis.views import BRIEF, OpenCell, try_open, without_refused
+from fleet.errors import Refused
 from fleet.store import ledger
 from fleet.store.cell import StoredCell
 from fleet.store.results import CellLike, PathLike, find_cells, labels
@@ -147,27 +149,33 @@ def table(
     found = find_cells(cells, results)
     sandboxes: list[Sandbox] = []
 
-    def read(stored: StoredCell, label: str) -> CellTable:
+    def read(stored: StoredCell, label: str) -> tuple[StoredCell, CellTable] | Refused:
         with Sandbox() as sandbox:
             sandboxes.append(sandbox)
-            return tabulate(OpenCell(sandbox, stored, BRIEF, label), question)
+            cell = try_open(sandbox, stored, BRIEF, label)
+            return cell if isinstance(cell, Refused) else (stored, tabulate(cell, question))
 
     with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as threads:
         try:
-            return side_by_side(found, list(threads.map(read, found, labels(found))))
+            tried = list(threads.map(read, found, labels(found)))
+
         finally:
             for sandbox in sandboxes:  # after an error or Ctrl-C, the other cells are of no use
                 sandbox.stop()
+    pairs, left_out = without_refused(tried, named=bool(cells))
+    return side_by_side([cell for cell, _ in pairs], [own for _, own in pairs], left_out)
 
 
-def side_by_side(cells: Sequence[StoredCell], tables: Sequence[CellTable]) -> list[CellTable]:
-    """The tables, each with a caveat if the cells of its bench were not measured alike."""
+def side_by_side(
+    cells: Sequence[StoredCell], tables: Sequence[CellTable], common: Sequence[str] = ()
+) -> list[CellTable]:
+    """The tables with the `common` caveats, and one if a bench's cells were not measured alike."""
     notes = {}
     for bench in {table.bench for table in tables}:
         own = [pair for pair in zip(cells, tables, strict=True) if pair[1].bench == bench]
         instruments = {table.name: cell.manifest().bench.instrument for cell, table in own}
         definitions = {table.name: table.definitions for _, table in own}
-        notes[bench] = list(comparability_caveats(instruments, definitions))
+        notes[bench] = [*comparability_caveats(instruments, definitions), *common]
     return [replace(table, notes=[*table.notes, *notes[table.bench]]) for table in tables]
 
 
@@ -217,6 +225,7 @@ def tabulate(cell: OpenCell, question: Question) -> CellTable:
             *measure_caveats(conditions, measures),
             *(_pass_caveats(cell, conditions) if asks_pass_k else ()),
             *_cost_caveats(usage, manifest.origin),
+            *ledger_caveats(cell),
         ],
     )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -17,6 +18,8 @@ from fleet.store.results import labels
 from fleet.store.shards import KEY
 from workers.columns import check_column_names, common_type
 from workers.node.shard import SCHEMA
+
+T = TypeVar("T")
 
 SHARED_VIEWS = ("conversations", "turns", "calls", "verdicts")
 BRIEF = (
@@ -31,7 +34,7 @@ VERDICT = pa.schema(
 
 
 def digest_for_tables(cell: StoredCell) -> None:
-    """Write the digest that makes tables quick. Readers never write, so a run's end calls this."""
+    """Write the digest that makes tables quick. A run's end calls this; readers never do."""
     digest.write(cell, [*KEY, *BRIEF])
 
 
@@ -41,6 +44,30 @@ def open_together(
     """Open cells in one sandbox, labelled so that those of one name can be told apart."""
     named = zip(cells, labels(cells), strict=True)
     return [OpenCell(sandbox, cell, columns, label) for cell, label in named]
+
+
+def try_open(
+    sandbox: Sandbox, stored: StoredCell, columns: Sequence[str], label: str
+) -> OpenCell | Refused:
+    """The cell, open and with facts that can be columns, or why it can have no table."""
+    try:
+        cell = OpenCell(sandbox, stored, columns, label)
+        cell.fact_types()
+    except Refused as refusal:
+        return refusal
+    return cell
+
+
+def without_refused(found: Sequence[T | Refused], *, named: bool) -> tuple[list[T], list[str]]:
+    """What could be read, and a caveat for each cell that could not, so that it hides no other.
+
+    The first refusal is raised if the cells were `named`, or if none is left.
+    """
+    refusals = [each for each in found if isinstance(each, Refused)]
+    if refusals and (named or len(refusals) == len(found)):
+        raise refusals[0]
+    kept = [each for each in found if not isinstance(each, Refused)]
+    return kept, [f"A cell is left out. {refusal}" for refusal in refusals]
 
 
 class OpenCell:
@@ -131,7 +158,7 @@ class OpenCell:
             given = [verdict.model_dump() for verdict in self.verdicts]
             parts["verdicts"] = self.sandbox.add(pa.Table.from_pylist(given, VERDICT))
         if name in SHARED_VIEWS:
-            return named_query(name, **parts)
+            return named_query("joined_calls" if name == "calls" else name, **parts)
         declared = self.sandbox.subquery(self.manifest.bench.views[name])
         return self.scoped(f"FROM {declared}", SHARED_VIEWS)
 

@@ -25,6 +25,7 @@ from workers import limits
 SUFFIX = ".zip"
 SUMS = "SHA256SUMS"
 _SUM = re.compile(r"([0-9a-f]{64}) [ *](.+)")
+_FROM_MACOS = re.compile(r"(.*/)?(\._[^/]*|\.DS_Store)")
 _BROKEN = (BadZipFile, EOFError, RuntimeError, ValueError, OSError, zlib.error, pa.ArrowException)
 
 
@@ -44,7 +45,7 @@ def _contents(cell: StoredCell) -> Iterator[tuple[Path, bytes]]:
     """The files of a cell and its slices, less damaged ones and those local to this machine."""
     manifest = cell.manifest()
     clear_queue_state(manifest, complete=manifest.order.state == "complete")
-    yield cell.folder / MANIFEST, manifest.model_dump_json(indent=1).encode()
+    yield cell.folder / MANIFEST, manifest.encode()
     local = ("aside", cell.log_path.name, "progress.json", digest.FOLDER)
     apart = (MANIFEST, SHARDS, PARTS, "slices", SUMS, *local)
     kept = [path for path in cell.folder.glob("[!.]*") if path.name not in apart]
@@ -78,7 +79,8 @@ def unpack(path: Path, cell: StoredCell) -> None:
 
 def _members(archive: ZipFile, room: int) -> dict[str, ZipInfo]:
     """The files by their paths in the cell. Raises `ValueError` if one is unsafe or too large."""
-    files = [member for member in archive.infolist() if not member.filename.endswith("/")]
+    entries = (entry for entry in archive.infolist() if not entry.filename.startswith("__MACOSX/"))
+    files = [entry for entry in entries if not entry.filename.endswith("/")]
     sizes = [member.file_size for member in files]
     for what, size, most in (
         ("files", len(files), limits.ARCHIVE_FILES),
@@ -104,13 +106,15 @@ def _members(archive: ZipFile, room: int) -> dict[str, ZipInfo]:
 
 
 def _sums(archive: ZipFile, members: dict[str, ZipInfo]) -> dict[str, str]:
-    """Take SHA256SUMS out of `members` and parse it. It must list exactly the rest."""
+    """Take SHA256SUMS, and what macOS adds, out of `members`. It must list exactly the rest."""
     if SUMS not in members or MANIFEST not in members:
         raise ValueError(f"it lacks {SUMS} or {MANIFEST}, so `fleet export` did not write it")
     listed = members.pop(SUMS)
     with archive.open(listed) as file:
         lines = file.read(listed.file_size).decode().splitlines()
     sums = {found[2]: found[1] for line in lines if (found := _SUM.fullmatch(line))}
+    for name in filter(_FROM_MACOS.fullmatch, members.keys() - sums.keys()):
+        del members[name]
     if odd := sorted(sums.keys() ^ members.keys()):
         where = f"is missing, though {SUMS} lists it" if odd[0] in sums else f"is not in {SUMS}"
         raise ValueError(f"{odd[0]} {where}")

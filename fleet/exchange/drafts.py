@@ -16,7 +16,7 @@ from fleet.errors import Refused
 from fleet.store import locks, shards
 from fleet.store.atomic import PARTIAL, sync_folder
 from fleet.store.cell import StoredCell
-from fleet.store.manifest import Manifest, QueueEntry
+from fleet.store.manifest import FORMAT, Manifest, QueueEntry
 from fleet.store.results import REHEARSAL, Results
 from workers.node import shard
 from workers.records import Conversation
@@ -66,7 +66,7 @@ class Draft:
         """Make `cell`, with the conversations that were kept."""
         for venue in list(self._unwritten):
             self._commit(venue)
-        stamped = manifest.model_copy(update={"stamp": self._stamp})
+        stamped = manifest.model_copy(update={"stamp": self._stamp, "format": FORMAT})
         StoredCell.create(self.cell.folder, stamped, cases, files)
         (self._folder / "shards").replace(self.cell.folder / "shards")
 

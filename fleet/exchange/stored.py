@@ -30,7 +30,7 @@ def conversations(rows: Rows) -> Iterator[tuple[str, Conversation]]:
     counted = defaultdict(set)
     for row in rows.counted.to_pylist():
         counted[row["shard"]].add(tuple(row[name] for name in KEY))
-    columns = list({*KEY, *PLAIN, "venue", "calls"})
+    columns = list({*KEY, *PLAIN, "venue", "calls", "pieces"})
     for number, keys in sorted(counted.items()):
         for row in rows.scan.open(rows.scan.whole[number]).read(columns).to_pylist():
             if (key := tuple(row[name] for name in KEY)) in keys:
@@ -40,4 +40,5 @@ def conversations(rows: Rows) -> Iterator[tuple[str, Conversation]]:
 
 def _conversation(row: dict[str, Any]) -> Conversation:
     plain = {name: row[name] for name in PLAIN}
-    return Conversation(Case(row["case_id"]), calls=list(map(decode_call, row["calls"])), **plain)
+    calls = [decode_call(call, row.get("pieces")) for call in row["calls"]]
+    return Conversation(Case(row["case_id"]), calls=calls, **plain)

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fleet.analysis import Rows, Sandbox
+from fleet.analysis import CALL_COUNTS, Rows, Sandbox
+from fleet.errors import Refused
 from fleet.store.cases import as_case, unit_starts
 from fleet.store.cell import StoredCell
-from workers.columns import common_type
+from workers.columns import check_column_names, common_type
 from workers.node import shard
 from workers.node.messages import Item, Outage, ShardResult
 from workers.records import Conversation, Status, storable
@@ -24,10 +25,12 @@ class Work:
     """The conversations of a cell's first `limit` cases, and which of them are done.
 
     Conversation n is trial `n % trials` of the plan's case `n // trials`. Constructing one reads
-    the whole cell, and moves damaged shards aside.
+    the whole cell, and moves damaged shards aside. It raises `Refused` if the manifest was edited
+    or the ledger emptied.
     """
 
     def __init__(self, cell: StoredCell, limit: int | None) -> None:
+        cell.require_unedited()
         self.cell = cell
         self.manifest = cell.manifest()
         self.code = cell.code()
@@ -81,6 +84,10 @@ class Work:
 
     def bench_fault(self) -> str | None:
         """Why it would be a waste to go on, if it would."""
+        try:
+            check_column_names((*self.manifest.cases.dials, *self._fact_types))
+        except ValueError as error:
+            return f"{error} in the bench, and submit with --fresh."
         for name, types in self._fact_types.items():
             if common_type(types) is None:
                 return (
@@ -91,9 +98,20 @@ class Work:
             return "the bench raises on every conversation. Mend it, and submit with --fresh."
         return None
 
+    def _require_ledger(self, rows: Rows) -> None:
+        # Format 1 synced only allowances, so with no budget a power cut could empty its ledger.
+        emptied = self.manifest.format > 1 and not self.cell.ledger(slices=False)
+        budgeted = self.manifest.run.budget_usd is not None
+        if (emptied or budgeted) and (gap := rows.ledger_gap(self.cell)):
+            raise Refused(
+                f"{gap} What it has cost is not known. Restore its ledger folder, or submit its "
+                "file with --fresh."
+            )
+
     def _read_shards(self) -> None:
         with Sandbox() as sandbox:
-            rows = Rows.read(self.cell, sandbox)
+            rows = Rows.read(self.cell, sandbox, CALL_COUNTS, rehash=True)
+        self._require_ledger(rows)
         for path, why in rows.scan.damaged.items():
             moved = self.cell.set_aside(path)
             self.warnings.append(f"moved a file out of the {path.parent.name}, as {why}: {moved}")

@@ -23,6 +23,7 @@ from fleet.errors import Refused
 from fleet.store import ledger, locks, shards
 from fleet.store.atomic import PARTIAL, sync_folder, write_atomically
 from fleet.store.cases import describe
+from fleet.store.ledger import Entry
 from fleet.store.manifest import FORMAT, Manifest
 from fleet.store.parts import Merger
 from fleet.store.shards import PARTS, SHARDS
@@ -53,7 +54,7 @@ class StoredCell:
         try:
             (draft / SHARDS).mkdir(parents=True)
             cls(draft).write_inputs(cases, files)
-            cls(draft)._write(manifest)
+            cls(draft)._write(manifest.model_copy(update={"spec_sha256": manifest.spec_hash()}))
             draft.rename(folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
@@ -90,7 +91,7 @@ class StoredCell:
                     f"{FORMAT}. Upgrade fleet."
                 )
             return Manifest.model_validate(stored)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise Refused(f"{path} {_why_unreadable(error)}") from None
 
     @contextmanager
@@ -98,8 +99,23 @@ class StoredCell:
         """The manifest, written back after the block. One process edits at a time."""
         with locks.held(self.lock_path("manifest")):
             manifest = self.manifest()
+            unedited = manifest.spec_sha256 in (None, manifest.spec_hash())
             yield manifest
+            if unedited:
+                manifest.spec_sha256 = manifest.spec_hash()
             self._write(manifest)
+
+    def require_unedited(self) -> None:
+        """Refuse a cell whose spec was changed by anything but fleet."""
+        manifest = self.manifest()
+        is_slice = self.folder.parent.parent.name == "slices"  # which has its cell's id
+        fits_id = is_slice or manifest.id == manifest.expected_id()
+        if not fits_id or manifest.spec_sha256 not in (None, manifest.spec_hash()):
+            raise Refused(
+                f"{self.folder / MANIFEST} has been edited: its bench, params, model or cases are "
+                "not those that the cell began with. Undo the edit, or submit the cell's file with "
+                "--fresh."
+            )
 
     def write_inputs(self, cases: pa.Table, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
@@ -170,11 +186,16 @@ class StoredCell:
     def new_ledger(self, venue: str) -> Path:
         return self.folder / "ledger" / f"{venue}.{uuid4().hex[:12]}.jsonl"
 
-    def ledger(self, *, slices: bool = True) -> list[ledger.Entry]:
+    def ledger(self, *, slices: bool = True) -> list[Entry]:
         """All that venues were asked for this cell, by default with its checks and slices."""
         own = self.folder.glob("ledger/*.jsonl")
         nested = self.folder.glob("slices/**/ledger/*.jsonl") if slices else ()
         return ledger.read([*own, *nested])
+
+    def unsettled(self) -> list[Entry]:
+        """Its and its slices' sessions that ended with no final count, less those being played."""
+        ended = (c for c in (self, *self.slices()) if not locks.is_held(c.lock_path("writer")))
+        return [entry for cell in ended for entry in cell.ledger(slices=False) if entry.is_open]
 
     def slice(self, name: str, venue: str) -> StoredCell:
         """The small cell that holds one venue's play of a slice."""
@@ -206,10 +227,13 @@ class StoredCell:
         if not folder.is_dir():
             folder.mkdir()
             sync_folder(self.folder)
+        if self.manifest().format < FORMAT:  # first, so that an older fleet never meets the file
+            with self.editing() as manifest:
+                manifest.format = FORMAT
         return shards.commit(folder, content)
 
     def _write(self, manifest: Manifest) -> None:
-        write_atomically(self.folder / MANIFEST, manifest.model_dump_json(indent=1).encode())
+        write_atomically(self.folder / MANIFEST, manifest.encode())
 
     def _snapshot_path(self, name: str) -> Path:
         relative = PurePosixPath(name)
@@ -226,7 +250,7 @@ def _damaged(path: Path) -> Refused:
 
 
 def _why_unreadable(error: Exception) -> str:
-    why = str(error)
+    why = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
     if isinstance(error, ValidationError):
         problem = error.errors()[0]
         key = dotted(problem["loc"])

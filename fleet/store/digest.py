@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from fleet.store import shards
 from fleet.store.cell import StoredCell
+from fleet.store.checked import CheckedFiles, checked_content
 from fleet.store.shards import FILES_AT_ONCE, PARTS, SHARDS, schema_of
 from workers.node.shard import COMPRESSION, FactTypes, add_fact_types
 
@@ -28,7 +29,8 @@ BATCH_ROWS = 8192
 def write(cell: StoredCell, columns: Sequence[str]) -> None:
     """Bring the digest up to date. A cell with a damaged shard, or on a full disk, gets none."""
     stamp, folder = cell.manifest().stamp, cell.folder / FOLDER
-    if shards.names(cell.folder / PARTS) or _current(cell, stamp, columns):
+    checked = CheckedFiles(cell.folder)
+    if shards.names(cell.folder / PARTS) or _current(cell, stamp, columns, checked):
         return
     if not (content := _encode(shards.listed(cell.folder / SHARDS), stamp, columns)):
         return
@@ -39,9 +41,12 @@ def write(cell: StoredCell, columns: Sequence[str]) -> None:
             earlier.unlink()
 
 
-def scan(cell: StoredCell, stamp: str, columns: Sequence[str]) -> shards.Scan:
+def scan(
+    cell: StoredCell, stamp: str, columns: Sequence[str], checked: CheckedFiles
+) -> shards.Scan:
     """As `shards.scan_cell`, through the digest if it is current and has these columns."""
-    return _current(cell, stamp, columns) or shards.scan_cell(cell.folder, stamp, columns)
+    current = _current(cell, stamp, columns, checked)
+    return current or shards.scan_cell(cell.folder, stamp, columns, checked)
 
 
 def _encode(files: list[Path], stamp: str, columns: Sequence[str]) -> bytes | None:
@@ -63,25 +68,27 @@ def _encode(files: list[Path], stamp: str, columns: Sequence[str]) -> bytes | No
     return sink.getvalue().to_pybytes() if files else None
 
 
-def _current(cell: StoredCell, stamp: str, columns: Sequence[str]) -> shards.Scan | None:
-    files = cell.shard_files()
+def _current(
+    cell: StoredCell, stamp: str, columns: Sequence[str], checked: CheckedFiles
+) -> shards.Scan | None:
     for path in shards.listed(cell.folder / FOLDER):
         with suppress(OSError, ValueError, KeyError):
-            return _load(path, files, stamp, columns)
+            found = _load(path, cell.shard_files(), stamp, columns)
+            for file in found.whole:
+                checked.check(file)
+            return found
     return None
 
 
 def _load(path: Path, files: list[Path], stamp: str, columns: Sequence[str]) -> shards.Scan:
     """Raises `ValueError` if the digest is damaged or out of date, or lacks a column."""
-    digest = pq.ParquetFile(pa.BufferReader(shards.checked_content(path)))
+    digest = pq.ParquetFile(pa.BufferReader(checked_content(path)))
     sources = json.loads((digest.metadata.metadata or {})[_SOURCES])
     lengths = sources["lengths"]
     if sources["stamp"] != stamp or list(lengths) != [file.name for file in files]:
         raise ValueError("it is of other shards")
     if not set(columns) <= set(digest.schema_arrow.names):
         raise ValueError("it lacks a column")
-    for file in files:
-        shards.checked_content(file)
     table = pa.Table.from_batches(digest.iter_batches(BATCH_ROWS, columns=list(columns)))
     fact_types = {name: set(types) for name, types in sources["fact_types"].items()}
     return shards.Scan(

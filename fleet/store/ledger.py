@@ -1,6 +1,7 @@
 """The append-only record of what venues were asked.
 
 Each session of a cell on a venue has a file of running totals, so its last whole line says it all.
+A file that has grown long is replaced by that line.
 """
 
 from __future__ import annotations
@@ -12,10 +13,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from fleet.store.atomic import sync_folder
+from fleet.store.atomic import sync_folder, write_atomically
 from workers.usage import Usage
 
 TAIL_BYTES = 16_384
+LONGEST_BYTES = 65_536
 
 
 class Entry(BaseModel, frozen=True):
@@ -31,6 +33,12 @@ class Entry(BaseModel, frozen=True):
     played_until: float | None = None
 
     @property
+    def is_open(self) -> bool:
+        """The session may have sent requests, and has given no final count."""
+        played = self.played_from and not self.usage.reused
+        return not self.settled and bool(self.usage.requests or self.granted_usd or played)
+
+    @property
     def held_usd(self) -> Decimal:
         """What a budget is charged: with no final count, the whole allowance may be spent."""
         charged = self.usage.charged_usd
@@ -38,14 +46,20 @@ class Entry(BaseModel, frozen=True):
 
 
 def append(path: Path, entry: Entry, *, durable: bool = False) -> None:
-    path.parent.mkdir(exist_ok=True)
+    """Record a session's totals. The first line of a file is always durable."""
+    # The line break comes first, so that a torn line spoils no later one.
+    line = b"\n" + entry.model_dump_json().encode()
+    if not path.parent.is_dir():
+        path.parent.mkdir(exist_ok=True)
+        sync_folder(path.parent.parent)
+    if not path.exists() or path.stat().st_size > LONGEST_BYTES:
+        write_atomically(path, line)
+        return
     with path.open("ab") as file:
-        # The line break comes first, so that a torn line spoils no later one.
-        file.write(b"\n" + entry.model_dump_json().encode())
+        file.write(line)
         if durable:
             file.flush()
             os.fsync(file.fileno())
-            sync_folder(path.parent)
 
 
 def read(paths: Iterable[Path]) -> list[Entry]:
@@ -54,6 +68,11 @@ def read(paths: Iterable[Path]) -> list[Entry]:
 
 def total_usage(entries: Iterable[Entry]) -> Usage:
     return sum((entry.usage for entry in entries), Usage())
+
+
+def unreturned_usd(entries: Iterable[Entry]) -> Decimal:
+    """What a budget is charged beyond known spending, for allowances that were not given back."""
+    return sum((entry.held_usd - entry.usage.charged_usd for entry in entries), Decimal(0))
 
 
 def minutes(entries: Iterable[Entry]) -> float:
@@ -68,7 +87,7 @@ def minutes(entries: Iterable[Entry]) -> float:
 
 def _last_entry(path: Path) -> Entry | None:
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+        file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
         lines = file.read().splitlines()
     for line in reversed(lines):
         try:

@@ -18,7 +18,7 @@ from workers.loader import BenchCode
 from workers.records import sha256, to_json
 from workers.settings import Identity, ModelSettings
 
-FORMAT = 1
+FORMAT = 2
 
 Hashes = dict[str, str]
 """The SHA-256 of each file, by its name in the bench's snapshot."""
@@ -153,11 +153,14 @@ class CellSpec(BaseModel):
     run: RunSettings = RunSettings()
 
     def model_post_init(self, context: object) -> None:
-        self.id = self.id or sha256(to_json(self.id_inputs(), sort_keys=True))[:12]
+        self.id = self.id or self.expected_id()
 
     @property
     def planned(self) -> int:
         return self.cases.count * self.trials
+
+    def expected_id(self) -> str:
+        return sha256(to_json(self.id_inputs(), sort_keys=True))[:12]
 
     def id_inputs(self) -> dict[str, Any]:
         """All that can change an answer. Defaults are left out, so a new option changes no id."""
@@ -210,11 +213,29 @@ class Manifest(CellSpec):
     firings: list[Firing] = Field(default_factory=list)
     shared_with: list[str] = Field(default_factory=list)
     """For a slice that was timed, the cells that had its server meanwhile."""
+    spec_sha256: str | None = None
+    """`spec_hash` when fleet last set the spec, by which an edit is known. Not in format 1."""
 
     @classmethod
     def of(cls, spec: CellSpec, **changes: Any) -> Manifest:
         """The manifest of a new cell with this spec, which no run has touched."""
         return cls(**{name: getattr(spec, name) for name in CellSpec.model_fields} | changes)
+
+    def spec_hash(self) -> str:
+        """Over the id, what it stands for, and the rest of what decides how a case is played."""
+        bench = {"entry", "params", "paths"}
+        others = dict.fromkeys(("id", "rehearsal", "origin", "params"), True)
+        rest = self.model_dump(mode="json", include={"bench": bench, **others})
+        return sha256(to_json([self.id_inputs(), self.planned, rest], sort_keys=True))
+
+    def encode(self) -> bytes:
+        """The file's contents. Format 1 gains no key unasked, as its runner may refuse one."""
+        left_out: dict[str, Any] = {}
+        if self.format == 1:
+            left_out["spec_sha256"] = True
+            for name, settings in (("run", self.run), ("model", self.model)):
+                left_out[name] = type(settings).model_fields.keys() - settings.model_fields_set
+        return self.model_dump_json(indent=1, exclude=left_out).encode()
 
     def generation(self, case_id: str, trial: int) -> int:
         return self.generations.get(trial, {}).get(case_id, 0)

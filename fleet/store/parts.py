@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from fleet.store import shards
 from fleet.store.atomic import sync_folder
+from fleet.store.checked import checked_content
 from workers.node.shard import FactTypes, add_fact_types, fact_types_in, metadata, parquet
 
 MOST_BYTES = 32_000_000
@@ -60,12 +61,12 @@ class Merger:
 
     def merge(self, stamp: str, most_rows: int, *, final: bool) -> None:
         """Write each shard that the parts fill, and with `final` one of the rest."""
+        self._shards.mkdir(exist_ok=True)
         parts = self._unmerged(stamp)
         rows = sum(len(part.rows) for part in parts.values())
         size = sum(len(part.rows) * part.row_bytes for part in parts.values())
         if final or rows >= most_rows or size >= MOST_BYTES:
             for batch in _batches(parts, stamp, most_rows, final):
-                self._shards.mkdir(exist_ok=True)
                 shards.commit(self._shards, batch.encode(stamp))
             parts = self._unmerged(stamp)
         if merged := [path for path, part in parts.items() if not part.rows]:
@@ -84,7 +85,7 @@ class Merger:
         self._sizes = {path: size for path, size in self._sizes.items() if path in present}
         for path in (path for path in present if path not in self._sizes):
             with suppress(ValueError):
-                table = shards.opened(shards.checked_content(path), stamp).read_all()
+                table = shards.opened(checked_content(path), stamp).read_all()
                 self._sizes[path] = len(table), table.nbytes
         return {
             path: _Part(shards.unmerged_rows(path, rows, self._merged), size / (rows or 1))
@@ -116,5 +117,5 @@ def _batches(parts: dict[Path, _Part], stamp: str, most_rows: int, final: bool) 
 def _read(paths: Iterable[Path], stamp: str) -> Iterator[tuple[Path, pa.Table, FactTypes]]:
     for path in paths:
         with suppress(ValueError):  # damaged since it was first read
-            file = shards.opened(shards.checked_content(path), stamp)
+            file = shards.opened(checked_content(path), stamp)
             yield path, file.read_all(use_threads=False), fact_types_in(file)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -16,6 +15,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile, ParquetReader
 
 from fleet.store.atomic import PARTIAL, write_atomically
+from fleet.store.checked import CheckedFiles, checked_content, hash_name
 from workers.node.shard import SCHEMA, STAMP_KEY, FactTypes, add_fact_types, fact_types_in, reader
 
 SHARDS, PARTS = "shards", "parts"
@@ -64,12 +64,14 @@ class Scan:
 
 
 def commit(folder: Path, content: bytes) -> Path:
-    path = folder / _name(content)
+    path = folder / hash_name(content)
     write_atomically(path, content)
     return path
 
 
-def scan_cell(folder: Path, stamp: str, columns: Sequence[str] = ()) -> Scan:
+def scan_cell(
+    folder: Path, stamp: str, columns: Sequence[str] = (), checked: CheckedFiles | None = None
+) -> Scan:
     """Scan a cell's shards and parts. Even during a merge, it gives each committed row once."""
     parts, damaged = {}, {}
     # Parts go first: if one is gone by now, the shards that hold its rows are there to be listed.
@@ -79,7 +81,7 @@ def scan_cell(folder: Path, stamp: str, columns: Sequence[str] = ()) -> Scan:
         except (ValueError, FileNotFoundError) as error:
             if os.path.lexists(path):
                 damaged[path] = str(error)
-    found = scan([*listed(folder / SHARDS), *parts], stamp, columns, parts)
+    found = scan([*listed(folder / SHARDS), *parts], stamp, columns, checked, parts)
     found.damaged |= damaged
     return found
 
@@ -88,18 +90,20 @@ def scan(
     files: Iterable[Path],
     stamp: str,
     columns: Sequence[str] = (),
+    checked: CheckedFiles | None = None,
     parts: dict[Path, bytes] | None = None,
 ) -> Scan:
     """Check every file against its hash and the cell's stamp. Those in `parts` must come last.
 
+    Files that `checked` knows are not hashed again.
     Opening a shard costs more than reading it, so `columns` are read while it is open.
     """
-    found = Scan(parts=parts or {})
+    found, checked = Scan(parts=parts or {}), checked or CheckedFiles(None)
     kept = schema_of(columns)
     indices: dict[int, list[int]] = {}
     for path in files:
         try:
-            file = opened(found.parts.get(path) or checked_content(path), stamp)
+            file = opened(found.parts.get(path) or checked.check(path) or path, stamp)
             fact_types, rows = fact_types_in(file), None
             if path.name in found.merged:
                 rows = unmerged_rows(path, file.metadata.num_rows, found.merged)
@@ -147,19 +151,9 @@ def listed(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names(folder))]
 
 
-def checked_content(path: Path) -> bytes:
-    """The file's bytes. Raises `ValueError` unless their hash is its name."""
-    if path.is_symlink() or not path.is_file():
-        raise ValueError("it is not a plain file")
-    content = path.read_bytes()
-    if path.name != _name(content):
-        raise ValueError("its contents do not match the hash in its name")
-    return content
-
-
-def opened(content: bytes, stamp: str) -> ParquetReader:
+def opened(source: bytes | Path, stamp: str) -> ParquetReader:
     """Raises `ValueError` unless it is a file of the cell with this stamp."""
-    file = reader(content)
+    file = reader(source)
     if (file.metadata.metadata or {}).get(STAMP_KEY) != stamp.encode():
         raise ValueError("it was not played for this cell")
     return file
@@ -176,6 +170,9 @@ def _read(file: ParquetReader, schema: pa.Schema, indices: dict[int, list[int]])
     table = file.read_all(indices[width], use_threads=False)
     if (place := table.schema.get_field_index("calls")) >= 0:
         table = table.set_column(place, CUT_SHORT, _cut_short(table["calls"].combine_chunks()))
+    for place, column in enumerate(schema if table.num_columns < len(schema) else ()):
+        if column.name not in table.schema.names:  # added since the file was written
+            table = table.add_column(place, column, pa.nulls(len(table), column.type))
     if not table.schema.equals(schema):
         raise ValueError("it does not have the columns of a shard")
     return table
@@ -184,7 +181,3 @@ def _read(file: ParquetReader, schema: pa.Schema, indices: dict[int, list[int]])
 def _cut_short(calls: Any) -> pa.Array[Any]:
     rows = calls.value_parent_indices().filter(calls.flatten().field("cut_short"))
     return pa.array(np.bincount(rows, minlength=len(calls)), CUT_SHORT.type)
-
-
-def _name(content: bytes) -> str:
-    return f"{hashlib.sha256(content).hexdigest()}.parquet"

@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+import fleet
+import fleet.testing
 from fleet.store.manifest import FORMAT
+from tests.support.reading import commit, scored
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 
@@ -38,8 +41,38 @@ def test_stored_results_open_and_resume(lab, release):
 
     assert resumed["complete"]
     assert before.items() <= lab.transcripts("kept").items()
+    assert lab.sql("SELECT count(request) AS n FROM calls") == [{"n": resumed["played"]["calls"]}]
     assert server.completions == 1 + then["planned"] - then["scored"] - then["rejected"]
     assert lab.table("submit", "kept.toml")["id"] == then["id"], "its file is still the same cell"
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_stored_requests_read_back_whole_and_replay(cold_lab, release):
+    shutil.copytree(release, cold_lab.folder, dirs_exist_ok=True)
+    bench = fleet.testing.load_bench("kept.toml")
+    [played] = fleet.testing.play_cases(bench, lambda _: "hi", [next(iter(bench.cases()))])
+    asked = [call.request for call in played.calls]
+
+    select = "SELECT request::VARCHAR AS r FROM calls WHERE case_id = 'k0' AND trial = 0"
+    assert [row["r"] for row in cold_lab.sql(f"{select} ORDER BY position")] == asked
+    assert [c["request"] for c in fleet.show("kept", "k0").calls] == list(map(json.loads, asked))
+    cold_lab.fleet("replay", "kept")
+    assert cold_lab.transcripts("kept.replay") == cold_lab.transcripts("kept")
+    assert cold_lab.results.cell("kept.replay").manifest().format == FORMAT
+
+
+def test_format_1_is_raised_by_a_commit_and_by_no_other_edit(cold_lab):
+    shutil.copytree(RELEASES[0], cold_lab.folder, dirs_exist_ok=True)
+    cell, path = cold_lab.results.cell("kept"), Path("results/kept/manifest.json")
+    then = json.loads(path.read_text())
+
+    with cell.editing() as manifest:
+        manifest.order.state = "cancelled"
+    now = json.loads(path.read_text())
+
+    assert now | {"order": then["order"]} == then
+    commit(cell, [scored(0)])
+    assert cell.manifest().format == FORMAT
 
 
 @pytest.mark.parametrize("newer", [{"format": FORMAT + 1}, {"run": {"not_yet_an_option": 1}}])

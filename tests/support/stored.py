@@ -42,6 +42,8 @@ def store_cell(cell_file, results, *, answer=None, venues=("here",), limit=None,
         calls = asyncio.run(play_all(cell.code().load(Path(scratch))))
     for venue, count in calls.items():
         usage = Usage(requests=count, tokens=Tokens(uncached=10 * count, output=2 * count))
-        entry = ledger.Entry(venue=venue, usage=usage, played_from=60, played_until=180)
+        entry = ledger.Entry(
+            venue=venue, usage=usage, settled=True, played_from=60, played_until=180
+        )
         ledger.append(cell.new_ledger(venue), entry)
     return cell

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 
+import numpy as np
 import pytest
 
 from tests.support.simulation import simulated
@@ -108,7 +109,8 @@ async def test_a_bench_that_hangs_is_rejected_but_a_slow_model_is_no_hang():
         (Result([Turn("user", None)], "x"), "must be strings"),
         (Result([], "x", {"Outcome": 1}), "named like a built-in column"),
         (Result([], "x", {"level": 1}), "two dials or facts are named 'level'"),
-        (Result([], "x", {"score": float("nan")}), "not JSON compliant"),
+        (Result([], "x", {"score": float("nan")}), "the fact 'score' is nan"),
+        (Result([], "x", {"fine": 1, "passed": np.bool_(True)}), "the fact 'passed' is"),
         (Result([], "x", record={1, 2}), "not JSON serializable"),
     ],
 )

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from workers import clock
 from workers.bench import Json, Message, Reply, Request
 from workers.client.errors import MESSAGES_LIKE, Fault, Misuse, Rejected
+from workers.pieces import PiecePool
 from workers.records import Call, Completion, reply_json, request_json
 
 Complete = Callable[[Request, int], Awaitable[Completion]]
@@ -32,16 +33,25 @@ class RecordingModel:
     """
 
     def __init__(
-        self, complete: Complete, trial: int, max_calls: int, max_idle: float = DEFAULT_MAX_IDLE
+        self,
+        complete: Complete,
+        trial: int,
+        max_calls: int,
+        max_idle: float = DEFAULT_MAX_IDLE,
+        on_growth: Callable[[int], None] | None = None,
     ) -> None:
         self._complete = complete
         self._trial = trial
         self._max_calls = max_calls
         self._calls: list[Call | None] = []
+        self._pool = PiecePool()
+        self._on_growth = on_growth
         self._max_idle = max_idle
         self._waiting = 0
         self._active_at = clock.now()
         self._watchdog: asyncio.TimerHandle | None = None
+        self.size = 0
+        """Roughly the bytes that its calls hold: the sum of what `on_growth` has been told."""
         self.fault: Fault | None = None
         self.gave_up = False
         """The bench stopped waiting for a reply, which may only have been queued for a slot."""
@@ -89,8 +99,17 @@ class RecordingModel:
         finally:
             self._waiting -= 1
             self._active_at = clock.now()
-        self._calls[position] = Call(asked, reply_json(completion.reply), completion)
+        self._record(position, asked, completion)
         return completion
+
+    def _record(self, position: int, asked: str, completion: Completion) -> None:
+        before = self._pool.size
+        call = Call(self._pool.cut(asked), reply_json(completion.reply), completion)
+        self._calls[position] = call
+        added = self._pool.size - before + call.reply_size
+        self.size += added
+        if self._on_growth:
+            self._on_growth(added)
 
     def invalidate(self, fault: Fault) -> None:
         """Keep the conversation from being scored."""

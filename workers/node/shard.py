@@ -1,10 +1,16 @@
-"""The Parquet form of a batch of played conversations."""
+"""The Parquet form of a batch of played conversations.
+
+Columns may be added, to conversations or calls, within a format: one that a file lacks is null.
+"""
 
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
+from itertools import count
+from pathlib import Path
 from typing import Any, Final
 
 import pyarrow as pa
@@ -12,6 +18,7 @@ import pyarrow.parquet as pq
 
 from workers.bench import Reply, ToolCall
 from workers.columns import ColumnType, column_type
+from workers.pieces import Pieces
 from workers.records import Call, Completion, Conversation, case_sha256, to_json, transcript_sha256
 from workers.usage import Tokens
 
@@ -30,6 +37,7 @@ def _fields(**types: Any) -> list[pa.Field[Any]]:
 
 _TURN = _fields(speaker=pa.string(), text=pa.string(), tool_calls=pa.string(), answers=pa.int32())
 _CALL = _fields(
+    # Either the whole request, or its pieces as positions in the conversation's `pieces`.
     request=pa.string(),
     text=pa.string(),
     reply=pa.string(),
@@ -42,6 +50,7 @@ _CALL = _fields(
     cache_read_tokens=pa.int64(),
     cache_write_tokens=pa.int64(),
     output_tokens=pa.int64(),
+    pieces=pa.list_(pa.int32()),
 )
 SCHEMA = pa.schema(
     _fields(
@@ -69,6 +78,7 @@ SCHEMA = pa.schema(
         output_tokens=pa.int64(),
         turns=pa.list_(pa.struct(_TURN)),
         calls=pa.list_(pa.struct(_CALL)),
+        pieces=pa.list_(pa.string()),
     )
 )
 
@@ -80,10 +90,10 @@ def parquet(table: pa.Table, **options: Any) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def reader(content: bytes) -> pq.ParquetReader:
-    """Open a Parquet file's contents, at less cost than `pq.ParquetFile`."""
+def reader(source: bytes | Path) -> pq.ParquetReader:
+    """Open a Parquet file or its contents, at less cost than `pq.ParquetFile`."""
     file = pq.ParquetReader()
-    file.open(pa.BufferReader(content))
+    file.open(pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(str(source), "r"))
     return file
 
 
@@ -101,17 +111,24 @@ def encode(
     return parquet(pa.Table.from_pylist(rows, schema), write_statistics=False)
 
 
-def metadata(stamp: str, fact_types: FactTypes) -> dict[bytes | str, bytes | str]:
+def metadata(stamp: str, fact_types: FactTypes) -> dict[bytes, str]:
     listed = {name: sorted(types) for name, types in fact_types.items()}
     return {STAMP_KEY: stamp, FACTS_KEY: json.dumps(listed)}
 
 
-def decode_call(row: Mapping[str, Any]) -> Call:
+def request_of(call: Mapping[str, Any], pieces: Sequence[str] | None) -> str | Pieces:
+    """A stored call's request as `Call` holds it. `pieces` are those of its conversation."""
+    if pieces and call["pieces"]:
+        return tuple(pieces[position] for position in call["pieces"])
+    return str(call["request"])
+
+
+def decode_call(row: Mapping[str, Any], pieces: Sequence[str] | None) -> Call:
     rest = json.loads(row["reply"])
     tool_calls = [ToolCall(**call) for call in rest["tool_calls"]]
     reply = Reply(row["text"], tool_calls, rest["message"], row["cut_short"])
     how = {name: row[name] for name in ("thought", "reused", "seconds", "attempts")}
-    return Call(row["request"], row["reply"], Completion(reply, tokens_of(row), **how))
+    return Call(request_of(row, pieces), row["reply"], Completion(reply, tokens_of(row), **how))
 
 
 def tokens_of(call: Mapping[str, Any]) -> Tokens | None:
@@ -144,6 +161,8 @@ def _row(conversation: Conversation, venue: str, generation: int) -> dict[str, A
     case, scored = conversation.case, conversation.status == "scored"
     completions = [call.completion for call in conversation.calls]
     tokens = [completion.tokens for completion in completions if completion.tokens]
+    positions: dict[str, int] = defaultdict(count().__next__)
+    calls = [_call(call, positions) for call in conversation.calls]
     return {
         "case_id": case.id,
         "trial": conversation.trial,
@@ -164,17 +183,21 @@ def _row(conversation: Conversation, venue: str, generation: int) -> dict[str, A
         "seconds": conversation.seconds,
         "call_count": len(completions),
         "reused_count": sum(completion.reused for completion in completions),
-        "input_tokens": sum(count.input for count in tokens),
-        "output_tokens": sum(count.output for count in tokens),
+        "input_tokens": sum(each.input for each in tokens),
+        "output_tokens": sum(each.output for each in tokens),
         "turns": [(t.speaker, t.text, t.tool_calls, t.answers) for t in conversation.turns],
-        "calls": [_call(call) for call in conversation.calls],
+        "calls": calls,
+        "pieces": list(positions),
     }
 
 
-def _call(call: Call) -> dict[str, Any]:
+def _call(call: Call, positions: dict[str, int]) -> dict[str, Any]:
+    """`positions` numbers the conversation's pieces as they are first looked up."""
+    whole = isinstance(call.asked, str)
     completion, tokens = call.completion, call.completion.tokens
     return {
-        "request": call.request,
+        "request": call.asked if whole else None,
+        "pieces": None if whole else list(map(positions.__getitem__, call.asked)),
         "text": completion.reply.text,
         "reply": call.reply,
         "cut_short": completion.reply.cut_short,

@@ -1,4 +1,4 @@
--- One row for each answered call to the model.
+-- Read only by a process of fleet 0.1 that outlives an upgrade. See joined_calls.sql.
 SELECT
     {cell} AS cell, case_id, trial, venue, position, asked.request::JSON AS request, asked.text,
     asked.reply::JSON AS reply, asked.cut_short, asked.thought, asked.reused, asked.attempts,

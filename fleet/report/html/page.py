@@ -14,13 +14,13 @@ from fleet.analysis.comparisons import PAIRED
 from fleet.analysis.conditions import Question
 from fleet.analysis.sandbox import Sandbox
 from fleet.analysis.tables import side_by_side, tabulate
-from fleet.analysis.views import open_together
+from fleet.analysis.views import try_open, without_refused
 from fleet.errors import Refused
 from fleet.report.html import dials, summaries, transcripts
 from fleet.report.html.section import PageData
 from fleet.report.wording import judged, spelled
 from fleet.store.atomic import write_atomically
-from fleet.store.results import CellLike, PathLike, find_cells
+from fleet.store.results import CellLike, PathLike, find_cells, labels
 from fleet.text import counted, printable
 from workers import __version__
 from workers.records import storable
@@ -61,8 +61,11 @@ def report(
         raise Refused(f"{path} is no web page, and is left as it is. Name a file ending in .html.")
     with Sandbox() as sandbox:
         stored = find_cells(cells, results)
-        opened = open_together(sandbox, stored, PAIRED)
-        tables = side_by_side(stored, [tabulate(cell, Question()) for cell in opened])
+        labelled = zip(stored, labels(stored), strict=True)
+        tried = [try_open(sandbox, cell, PAIRED, label) for cell, label in labelled]
+        opened, left_out = without_refused(tried, named=bool(cells))
+        tables = [tabulate(cell, Question()) for cell in opened]
+        tables = side_by_side([cell.stored for cell in opened], tables, left_out)
         data = PageData(dict(zip(opened, tables, strict=True)), sample)
         page = _render(data, title)
     write_atomically(path, storable(page).encode(), durable=False)

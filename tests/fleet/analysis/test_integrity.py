@@ -62,6 +62,18 @@ def test_a_resume_sets_damage_aside_by_itself(lab):
     assert lab.table("table")["complete"]
 
 
+def test_a_cell_whose_seed_was_edited_or_ledger_emptied_is_not_resumed(lab):
+    server = lab.serve()
+    edited, emptied = (store_cell(lab.cell(name), "results", limit=4) for name in "ab")
+    path = edited.folder / "manifest.json"
+    path.write_text(path.read_text().replace('"seed": 1', '"seed": 2'))
+    shutil.rmtree(emptied.folder / "ledger")
+
+    assert "has been edited" in lab.fleet("resume", "a", expect=2).stderr
+    assert "has lost records" in lab.fleet("resume", "b", expect=2).stderr
+    assert server.completions == 0
+
+
 def test_an_edited_snapshot_is_never_played_and_the_cells_file_restores_it(lab):
     lab.serve()
     store_cell(lab.cell(), "results", limit=4)

@@ -72,6 +72,16 @@ def test_export_then_import_gives_the_same_table(lab, original, archive):
     lab.fleet("verify", "quiz")
 
 
+def test_an_archive_that_was_zipped_again_on_a_mac_imports(tmp_path, archive):
+    added = ("__MACOSX/._quiz", "__MACOSX/quiz/._x", "quiz/shards/._a.parquet", "quiz/.DS_Store")
+    files = dict.fromkeys(added, b"Mac OS X") | files_of(archive)
+
+    made = import_results(repack(tmp_path / "a.zip", files, sum_again=False), results=tmp_path)
+
+    assert made.counts.scored == 30
+    assert not list(tmp_path.rglob("._*"))
+
+
 def test_sha256sums_lists_every_file_and_nothing_private_is_exported(archive):
     files = files_of(archive)
     listed = files.pop("quiz/SHA256SUMS").decode().splitlines()

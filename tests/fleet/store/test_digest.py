@@ -23,20 +23,18 @@ def calls_of(monkeypatch, name):
     return seen
 
 
-def test_a_digest_gives_the_same_table_with_every_shard_hashed_and_none_parsed(cell, monkeypatch):
+def test_a_digest_gives_the_same_table_with_no_shard_parsed(cell, monkeypatch):
     parsed = calls_of(monkeypatch, "reader")
     before = fleet.table(cell, by=["level"])
     assert len(parsed) == 10
     monkeypatch.setattr(digest, "FILES_AT_ONCE", 3)
     digest_for_tables(cell)
     parsed.clear()
-    hashed = calls_of(monkeypatch, "checked_content")
     # DuckDB's own reads go through Arrow's datasets, which only `Rows.whole` makes.
     monkeypatch.setattr(Rows, "whole", lambda *_: pytest.fail("the shards were queried"))
 
     assert fleet.table(cell, by=["level"]) == before
     assert not parsed
-    assert sorted(hashed) == sorted([*cell.shard_files(), *digests(cell)])
 
 
 @pytest.mark.parametrize("harm", [lambda path: path.write_bytes(b"torn"), lambda p: p.unlink()])

@@ -1,0 +1,15 @@
+-- One row for each answered call to the model. A request's pieces are joined only if it is read.
+SELECT
+    {cell} AS cell, case_id, trial, venue, position,
+    coalesce(asked.request, array_to_string([pieces[n + 1] FOR n IN asked.pieces], ''))::JSON
+        AS request,
+    asked.text, asked.reply::JSON AS reply, asked.cut_short, asked.thought, asked.reused,
+    asked.attempts, asked.seconds,
+    asked.uncached_tokens + asked.cache_read_tokens + asked.cache_write_tokens AS input_tokens,
+    asked.cache_read_tokens, asked.cache_write_tokens, asked.output_tokens
+FROM (
+    SELECT
+        case_id, trial, venue, pieces,
+        unnest(range(len(calls))) AS position, unnest(calls) AS asked
+    FROM {rows}
+)
