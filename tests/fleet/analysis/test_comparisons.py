@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from fleet import Refused
-from fleet.analysis import compare, watch_counts
+from fleet.analysis import compare
+from fleet.analysis.watch import watch_counts
 from tests.support.reading import case, commit, make_cell, scored, unscored
 
 
