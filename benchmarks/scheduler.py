@@ -82,6 +82,8 @@ class Simulation:
                         self._at(checked_at, m.CheckPassed(assignment))
                     case m.StartShard():
                         self._play(instruction)
+                    case m.Recall():
+                        pass  # these venues give nothing back, which can only lower the figure
                     case m.FinishJob(ending="done") if self._played == self.cases:
                         return self
                     case _:
@@ -104,7 +106,8 @@ class Simulation:
             ended = max(ended, began + seconds)
         self._played += len(start.items)
         self._at(max(arrived, beginnings[0]), m.ShardDrained(start.shard))
-        self._at(ended, m.ShardEnded(start.shard, start.items))
+        self._at(ended, m.ShardAdvanced(start.shard, start.items))
+        self._at(ended, m.ShardEnded(start.shard))
 
     def _at(self, moment: float, event: m.Event) -> None:
         heard = moment if isinstance(event, m.Tick) else moment + TRAVEL_SECONDS

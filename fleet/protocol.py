@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
+from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
@@ -39,7 +40,7 @@ def installed_source() -> str:
 
 
 SOURCE = installed_source()
-"""The same when this process loaded them. An upgrade changes the files, but not a process."""
+"""The hash of the files that this process runs. An upgrade changes only those on disk."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Payload(BaseModel):
         return json.dumps(self.model_dump(), default=str).encode() + b"\n"
 
 
-class Holder(Payload):
+class LockHolder(Payload):
     """What a runner writes into the `writer` lock of a cell that it holds."""
 
     socket: str
@@ -103,7 +104,7 @@ class Job(Payload):
     """Replaces the venues' caps. Only `fleet speed` sets it."""
     patience: float | None = None
     """Replaces the cell's own."""
-    needs_venue_now: bool = False
+    fail_fast: bool = False
     """Give up at once, not after `patience`, if no venue passes its first check."""
     require_parity: bool = False
     """Each venue must first match the first one on the cell's parity slice."""
@@ -127,10 +128,7 @@ class IdentityProbe(Payload):
     folder: Path | None = None
     parent: Path | None = None
     """The slice whose ledger records the probe, and the cell whose budget pays for it."""
-
-    @property
-    def key(self) -> str:
-        return f"{self.name} {self.folder}"
+    key: str = Field(default_factory=lambda: uuid4().hex)
 
 
 Task = Job | IdentityProbe
@@ -160,7 +158,7 @@ class VenueProgress(BaseModel):
     in_flight: int = 0
     """On its server, from any cell."""
     conversations: dict[str, int] = Field(default_factory=dict)
-    """By status. One that was lost before its commit and played again counts twice."""
+    """Those that are committed, by status."""
     per_minute: float = 0.0
     usage: Usage = Usage()
     errors: dict[str, int] = Field(default_factory=dict)
@@ -181,8 +179,8 @@ class Progress(BaseModel):
     goal: int
     """The conversations that this run aims at: the plan, up to the limit."""
     finished: int
-    """Of those, in this run or before it, committed or not."""
     committed: int
+    """Those of them that are on the head's disk, from this run or before. The two are equal."""
     seconds_left: float | None = None
     budget_usd: Decimal | None = None
     charged_usd: Decimal = Decimal(0)
@@ -233,8 +231,8 @@ class Ended(Payload):
     why: str = ""
     causes: dict[str, str] = Field(default_factory=dict)
     """Each venue that was down or out at the end, with the cause."""
-    may_return: bool = False
-    """One of those was only down."""
+    can_recover: bool = False
+    """At least one of those venues was down, not out, and so may come back."""
     identities: dict[str, Identity] = Field(default_factory=dict)
     """Each venue that passed its check."""
 
@@ -265,6 +263,7 @@ class Consequence(NamedTuple):
     state: State
     exit_code: Exit
     metric: MetricState
+    """The value of `fleet_cell_state`."""
 
 
 CONSEQUENCES: dict[Ending, Consequence] = {
@@ -281,8 +280,8 @@ CONSEQUENCES: dict[Ending, Consequence] = {
 }
 
 
-def consequence(ending: Ending, *, needed_venue_now: bool) -> Consequence:
+def consequence(ending: Ending, *, fail_fast: bool) -> Consequence:
     """A first submit that finds no venue is refused, as bad settings would be."""
-    if ending == "unreachable" and needed_venue_now:
+    if ending == "unreachable" and fail_fast:
         return Consequence("open", Exit.REFUSED, "stopped")
     return CONSEQUENCES[ending]

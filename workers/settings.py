@@ -144,6 +144,10 @@ class Venue(Settings):
     """Without it the venue counts as free."""
     timeout: Annotated[float, Field(gt=0)] = 300
     """Seconds that one request may take, from the moment it is sent."""
+    lease: Annotated[float, Field(ge=3)] = 5
+    """Seconds for which its actor goes on sending when it does not hear from the head."""
+    start_timeout: Annotated[float, Field(gt=0)] = 600
+    """Seconds that its actor may take to start."""
     rpm: Annotated[float, Field(gt=0)] | None = None
     """The most requests to start in a minute."""
     proxy: Text | None = None

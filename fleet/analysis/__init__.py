@@ -33,7 +33,13 @@ from fleet.analysis.sandbox import Sandbox, named_query
 from fleet.analysis.tables import CellTable, side_by_side, table
 from fleet.analysis.timings import SPEED_SLICE_PREFIX, Speed, Timing, slice_timing, stored_speed
 from fleet.analysis.views import OpenCell, digest_for_tables
-from fleet.analysis.watch import fire_rules, measure_problems, unfired_rules, watched_cell
+from fleet.analysis.watch import (
+    check_rules,
+    measure_problems,
+    record_firings,
+    unfired_rules,
+    watched_cell,
+)
 
 __all__ = [
     "CALL_COUNTS",
@@ -55,17 +61,18 @@ __all__ = [
     "Speed",
     "Timing",
     "Transcript",
+    "check_rules",
     "compare",
     "compare_slices",
     "counts",
     "digest_for_tables",
     "find",
-    "fire_rules",
     "known_parity_differences",
     "measure_problems",
     "named_query",
     "parity_repeat_is_current",
     "parity_slices_date",
+    "record_firings",
     "require_same_instrument",
     "show",
     "side_by_side",

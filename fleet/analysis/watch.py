@@ -38,8 +38,8 @@ def unfired_rules(manifest: Manifest) -> list[WatchRule]:
     return [rule for rule in rules if (rule.measure, rule.above, rule.action) not in fired]
 
 
-def fire_rules(cell: StoredCell) -> tuple[list[Firing], list[str]]:
-    """Record and return the rules that fire now, with a warning for each that cannot be checked."""
+def check_rules(cell: StoredCell) -> tuple[list[Firing], list[str]]:
+    """The rules that fire now, with a warning for each that cannot be checked."""
     firings: list[Firing] = []
     manifest, warnings = cell.manifest(), []
     for rule in unfired_rules(manifest):
@@ -47,10 +47,13 @@ def fire_rules(cell: StoredCell) -> tuple[list[Firing], list[str]]:
             firings += filter(None, [_firing(cell, manifest, rule)])
         except (FleetError, OSError) as error:
             warnings.append(f"the watch rule on {rule.measure} could not be checked: {error}")
-    if firings:
-        with cell.editing() as edited:
-            edited.firings += firings
     return firings, warnings
+
+
+def record_firings(cell: StoredCell, firings: list[Firing]) -> None:
+    if firings:
+        with cell.editing() as manifest:
+            manifest.firings += firings
 
 
 def watched_cell(spec: CellSpec, name: str) -> str:

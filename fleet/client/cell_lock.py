@@ -27,7 +27,7 @@ from workers.settings import Venue
 
 Redo = Literal["rejected", "reused"]
 
-LETTING_GO_SECONDS = 60.0
+RELEASE_SECONDS = 60.0
 """The longest that a runner may take to commit what it has and release a cell."""
 
 
@@ -99,7 +99,7 @@ def lock_cell(
     cell: StoredCell, resolved: ResolvedCell, observer: Observer, *, follow: bool
 ) -> CellLock:
     """Lock the cell. If another command has, either `follow` its run to the end or refuse."""
-    followed, deadline = False, time.monotonic() + LETTING_GO_SECONDS
+    followed, deadline = False, time.monotonic() + RELEASE_SECONDS
     while not (lock := locks.acquire(cell.lock_path("owner"))):
         if not followed and _has_ended(cell) and time.monotonic() < deadline:
             continue  # its command is about to let go, as just after `fleet cancel`
@@ -118,7 +118,7 @@ def lock_cell(
                 f"{cell.name} was stopped on purpose. {cell_command('resume', cell)} goes on."
             )
         # The runner of a command that was killed may still be committing.
-        if not locks.wait_until_free(cell.lock_path("writer"), LETTING_GO_SECONDS):
+        if not locks.wait_until_free(cell.lock_path("writer"), RELEASE_SECONDS):
             status = cell_command("status", cell)
             raise Refused(f"A runner is still writing to {cell.name}. See {status}.")
         return CellLock(cell, os.dup(lock.fileno()), resolved.venues, resolved.cluster)

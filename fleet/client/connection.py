@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from fleet.home import runtime_folder
-from fleet.protocol import Hello, Holder, JobEvent, Payload, Progress, Stop, decode_event
+from fleet.protocol import Hello, JobEvent, LockHolder, Payload, Progress, Stop, decode_event
 from fleet.store import locks
 from fleet.store.cell import StoredCell
 
@@ -24,6 +24,10 @@ PROGRESS_SECONDS = 5.0
 
 class RunnerGone(Exception):
     """Nothing answers at the socket as a runner does."""
+
+
+class RequestRefused(RunnerGone):
+    """A runner answered, but not with success."""
 
 
 class EventStream:
@@ -67,11 +71,13 @@ def request(
         except (OSError, http.client.HTTPException) as error:
             raise RunnerGone(str(error)) from error
     if response.status != 200:
-        raise RunnerGone(f"it answered {response.status}: {content.decode(errors='replace')}")
+        raise RequestRefused(
+            f"the runner answered {response.status}: {content.decode(errors='replace')}"
+        )
     return json.loads(content)
 
 
-def holder_of(cell: StoredCell) -> Holder | None:
+def holder_of(cell: StoredCell) -> LockHolder | None:
     """The runner that holds the cell now, of whatever version or cluster.
 
     `None` also if that is a runner of the first release, which has no API.
@@ -79,7 +85,7 @@ def holder_of(cell: StoredCell) -> Holder | None:
     lock = cell.lock_path("writer")
     with suppress(OSError, ValueError):
         if locks.is_held(lock):
-            return Holder.model_validate(json.loads(lock.read_bytes()))
+            return LockHolder.model_validate(json.loads(lock.read_bytes()))
     return None
 
 

@@ -24,14 +24,14 @@ class Conclusion:
     message: str
 
 
-def conclude(cell: StoredCell, ended: Ended, counts: Counts, needed_venue_now: bool) -> Conclusion:
+def conclude(cell: StoredCell, ended: Ended, counts: Counts, fail_fast: bool) -> Conclusion:
     go_on = cell_command("resume", cell)
     if ended.ending == "done":
         return _done(cell, counts, go_on)
-    state, exit_code, _ = consequence(ended.ending, needed_venue_now=needed_venue_now)
+    state, exit_code, _ = consequence(ended.ending, fail_fast=fail_fast)
     kept = f"{counts.scored + counts.rejected:,} of {counts.planned:,} conversations are kept"
     match ended.ending:
-        case "unreachable" if needed_venue_now:
+        case "unreachable" if fail_fast:
             message = no_venue_can_play(ended.causes)
         case "changed":
             message = f"no venue can play it.{_listed(ended.causes)}"

@@ -7,11 +7,12 @@ from contextlib import suppress
 
 from fleet.analysis import (
     Counts,
+    check_rules,
     counts,
     digest_for_tables,
-    fire_rules,
     known_parity_differences,
     measure_problems,
+    record_firings,
 )
 from fleet.client import queue
 from fleet.client.advice import cell_command
@@ -65,8 +66,6 @@ def _dispatch(
         match event:
             case Notice():
                 runs[event.key].on_notice(event)
-                if runs[event.key].stopped_by_rule:  # the runner stops it, but may die first
-                    client.stop(event.key, "stopped")
             case Ended():
                 runs[event.key].end(event)
             case None:
@@ -92,7 +91,7 @@ class _CellRun:
         self.is_rehearsal = self._manifest.rehearsal
         self._require_parity = self._manifest.run.require_parity and len(lock.venues) > 1
         self._log = cell_log(lock.cell)
-        self._needs_venue_now = foreground and lock.first
+        self._fail_fast = foreground and lock.first
         self._measures_untried = lock.first
 
     def begin(self) -> bool:
@@ -116,7 +115,7 @@ class _CellRun:
             rank=manifest.order.queued_at,
             limit=manifest.order.limit,
             reuse=manifest.run.reuse == "verified" and not manifest.order.no_reuse,
-            needs_venue_now=self._needs_venue_now,
+            fail_fast=self._fail_fast,
             require_parity=self._require_parity,
         )
 
@@ -159,7 +158,7 @@ class _CellRun:
             if self.stopped_by_rule:
                 ended = ended.model_copy(update={"ending": "stopped"})
         found = counts(cell)
-        return conclude(cell, ended, found, self._needs_venue_now), found
+        return conclude(cell, ended, found, self._fail_fast), found
 
     def _record(self, conclusion: Conclusion, found: Counts) -> None:
         cell, self.conclusion = self._cell, conclusion
@@ -203,7 +202,8 @@ class _CellRun:
             self._warn(f"{difference}, and both will play. require_parity = true prevents that.")
 
     def _check_rules(self) -> None:
-        firings, problems = fire_rules(self._cell)
+        firings, problems = check_rules(self._cell)
+        record_firings(self._cell, firings)
         for problem in problems:
             self._warn(problem)
         for firing in firings:

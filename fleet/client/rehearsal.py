@@ -29,7 +29,7 @@ VenuesByCell = Mapping[StoredCell, dict[str, Venue]]
 
 @contextmanager
 def stand_ins(real: VenuesByCell) -> Iterator[VenuesByCell]:
-    """For each cell, venues with the same names and caps, and nothing else of the real ones."""
+    """For each cell, venues with the real ones' names, caps and limits, and nothing else."""
     if not real:
         yield {}
         return
@@ -62,6 +62,8 @@ def _stand_in(real: Venue, url: str, cell: StoredCell) -> Venue:
         model=real.model,
         served_as=MODEL,
         concurrency=real.concurrency,
+        lease=real.lease,
+        start_timeout=real.start_timeout,
         headers={CELL_HEADER: _key(cell)},
     )
 

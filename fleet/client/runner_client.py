@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from queue import Empty
 from typing import Self
 
-from fleet.client.connection import ANSWER_SECONDS, EventStream, RunnerGone, request
+from fleet.client.connection import ANSWER_SECONDS, EventStream, RequestRefused, RunnerGone, request
+from fleet.errors import Refused
 from fleet.home import METRICS_HOST, default_metrics_port, start_background
 from fleet.protocol import (
     SOURCE,
@@ -36,11 +38,13 @@ REFRESH_SECONDS = 0.25
 CONNECT_SECONDS = 0.05
 RETRY_SECONDS = 3.0
 EXIT_SECONDS = 30.0
+SLOW_START_SECONDS = 30.0
 FAILED_STARTS = 3
 """After this many, the tasks wait as they do for a cluster that is away."""
 FRUITLESS_TAKEOVERS = 5
 """The runners that may be replaced in a row with nothing committed in between."""
 
+SLOW_START = "Ray is slow to start. See whether this machine is overloaded. The run goes on."
 UPGRADED = "fleet was upgraded or edited after this process began, so it cannot start a runner."
 
 
@@ -89,7 +93,11 @@ class RunnerClient:
             self._hang_up()
 
     def connect(self) -> None:
-        """Have a runner ready, unless interrupted first. `play` calls this."""
+        """Have a runner ready before there is a task for it, unless interrupted first."""
+        for _ in self._connect():
+            pass
+
+    def _connect(self) -> Iterator[Notice]:
         failed_starts = 0
         while not self._connection and not self.interrupted:
             if self._child and self._child.poll() is not None:
@@ -100,7 +108,7 @@ class RunnerClient:
             if not self._child and not locks.is_held(self._address.lock):
                 self._start_runner()
             try:
-                self._connection = self._greet()
+                self._connection = yield from self._greet()
             except RunnerGone:
                 time.sleep(CONNECT_SECONDS)
 
@@ -113,7 +121,7 @@ class RunnerClient:
                 answer = request(self._address.socket, "DELETE", route, seconds=ANSWER_SECONDS)
                 self._hang_up()
                 if answer["exiting"]:
-                    locks.wait_until_free(lock, EXIT_SECONDS, signed=str(hello.pid).encode())
+                    locks.wait_until_free(lock, EXIT_SECONDS, holder=str(hello.pid).encode())
         self._hang_up()
 
     def play(self, tasks: Sequence[Task]) -> Iterator[Notice | Ended | None]:
@@ -125,33 +133,44 @@ class RunnerClient:
         runner_seen_at = time.monotonic()
         while self._tasks:
             try:
-                self.connect()
+                yield from self._connect()
                 yield from self._end_stopped()
                 if self._tasks:
                     yield from self._follow()
+            except (_GaveUp, RequestRefused) as error:
+                yield from [self._end(key, "broken", why=str(error)) for key in list(self._tasks)]
             except RunnerGone:
                 runner_seen_at = time.monotonic()
-                yield from self._take_over()
+                yield from self._on_runner_lost()
             except _Unavailable as error:
                 yield from self._wait_for_runner(str(error), time.monotonic() - runner_seen_at)
-            except _GaveUp as error:
-                yield from [self._end(key, "broken", why=str(error)) for key in list(self._tasks)]
 
     def stop(self, key: str, ending: Ending) -> None:
         """Have a task commit what it has finished, and end."""
         if key in self._tasks and key not in self._stopped:
             self._stopped[key] = ending
-            with suppress(RunnerGone):  # it is then not given to the next runner
-                request(self._address.socket, "POST", "/stop", Stop(key=key, ending=ending))
+            stop = Stop(key=key, ending=ending)
+            try:
+                request(self._address.socket, "POST", "/stop", stop, ANSWER_SECONDS)
+            except RunnerGone:
+                if self._connection:  # hanging up stops it too, and no later runner is given it
+                    self._connection[0].close()
+
+    def add(self, task: Task) -> None:
+        """Add a task to those that `play` is playing."""
+        self._tasks[task.key] = task
 
     def _follow(self) -> Iterator[Notice | Ended | None]:
         """Submit the tasks, and yield their events until all have ended. Raises `RunnerGone`."""
         assert self._connection
         stream, hello = self._connection
-        submission = Submission(tasks=list(self._tasks.values()), metrics=self._metrics)
-        request(self._address.socket, "POST", f"/clients/{hello.client}/jobs", submission)
+        submitted: set[str] = set()
         refresh_at = 0.0
         while self._tasks:
+            if new := [task for key, task in self._tasks.items() if key not in submitted]:
+                submission = Submission(tasks=new, metrics=self._metrics)
+                request(self._address.socket, "POST", f"/clients/{hello.client}/jobs", submission)
+                submitted.update(self._tasks)
             for key in self._tasks if self.interrupted else ():
                 self.stop(key, "interrupted")
             match event := _next_event(stream):
@@ -174,7 +193,7 @@ class RunnerClient:
             self._takeovers = 0
         self.progress[event.key], self._committed[event.key] = event.progress, committed
 
-    def _take_over(self) -> Iterator[Notice | Ended]:
+    def _on_runner_lost(self) -> Iterator[Notice | Ended]:
         self._hang_up()
         self._takeovers += 1
         log = self._address.log
@@ -184,7 +203,7 @@ class RunnerClient:
             yield from [self._end(key, "broken", why=why) for key in list(self._tasks)]
         for key, task in self._tasks.items():
             if isinstance(task, Job):
-                self._tasks[key] = task.model_copy(update={"needs_venue_now": False})
+                self._tasks[key] = task.model_copy(update={"fail_fast": False})
         yield from self._warn(f"the runner has died (see {log}); carrying on with another.")
 
     def _wait_for_runner(self, cause: str, waited: float) -> Iterator[Notice | Ended]:
@@ -192,11 +211,15 @@ class RunnerClient:
             if not isinstance(task, Job):
                 yield self._end(key, "unreachable", causes={task.name: cause})
                 continue
-            manifest = StoredCell(task.folder).manifest()
+            try:
+                manifest = StoredCell(task.folder).manifest()
+            except Refused as error:
+                yield self._end(key, "broken", why=str(error))
+                continue
             patience = manifest.run.patience if task.patience is None else task.patience
             if manifest.order.state == "cancelled":  # with no runner, only the manifest can say so
                 yield self._end(key, "cancelled")
-            elif task.needs_venue_now or waited >= patience:
+            elif task.fail_fast or waited >= patience:
                 yield self._end(key, "unreachable", causes=dict.fromkeys(task.venues, cause))
         yield from self._warn(f"waiting for the cluster: {cause}.")
         time.sleep(RETRY_SECONDS if self._tasks else 0)
@@ -225,12 +248,16 @@ class RunnerClient:
         cluster = self._address.cluster or ""
         self._child = start_background("fleet.runner", cluster, log=self._address.log)
 
-    def _greet(self) -> tuple[EventStream, Hello] | None:
+    def _greet(self) -> Generator[Notice, None, tuple[EventStream, Hello] | None]:
         """Connect, and wait for the runner to be ready. `None` if interrupted first."""
         with ExitStack() as opened:
             stream = EventStream(self._address.socket)
             opened.callback(stream.close)
+            slow_at = time.monotonic() + SLOW_START_SECONDS
             while not self.interrupted:
+                if time.monotonic() > slow_at:
+                    slow_at = math.inf
+                    yield from self._warn(SLOW_START)
                 if isinstance(hello := _next_event(stream), Hello):
                     if hello.refusal:
                         raise _Unavailable(hello.refusal)

@@ -12,7 +12,7 @@ from typing import Any
 
 from fleet.analysis import Counts, counts
 from fleet.client.advice import cell_command, command
-from fleet.client.cell_lock import LETTING_GO_SECONDS
+from fleet.client.cell_lock import RELEASE_SECONDS
 from fleet.client.connection import cancel_job, holder_of, progress_of
 from fleet.client.queue import dequeue, in_order, is_locked, locate, queued
 from fleet.errors import FleetError, Refused
@@ -65,7 +65,8 @@ def cancel(cell: PathLike, *, results: PathLike | None = None) -> CellStatus:
     """Take a cell out of the queue, keeping what it has finished. `resume` by name goes on."""
     stored = locate(cell, results)
     with stored.editing() as manifest:
-        if manifest.order.state != "open":
+        # An earlier cancel may not have reached the runner.
+        if manifest.order.state != "open" and not holder_of(stored):
             raise Refused(
                 f"{stored.name} is {manifest.order.state}, so there is nothing to cancel. "
                 f"{command('status', results=stored.folder.parent)} shows the queue."
@@ -73,7 +74,7 @@ def cancel(cell: PathLike, *, results: PathLike | None = None) -> CellStatus:
         manifest.order.state = "cancelled"
     cell_log(stored).info("cancel asked")
     cancel_job(stored)
-    if not locks.wait_until_free(stored.lock_path("writer"), LETTING_GO_SECONDS):
+    if not locks.wait_until_free(stored.lock_path("writer"), RELEASE_SECONDS):
         raise FleetError(
             f"{stored.name} is marked cancelled, but its runner has not let go. "
             f"See {cell_command('logs', stored)}."

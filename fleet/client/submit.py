@@ -32,7 +32,7 @@ class Submitted:
 
 
 @dataclass(frozen=True, eq=False)
-class _Submitting:
+class _CellToSubmit:
     """One cell of a command, with the queue entry that it will be given."""
 
     resolved: ResolvedCell
@@ -83,7 +83,7 @@ def submit(
         cell = folder.cell(resolved.plan.manifest.name)
         # What reuse served in doubt must not be served by reuse again.
         chosen = {"limit": limit, "no_reuse": not reuse or redo == "reused"}
-        batch.append(_Submitting(resolved, cell, resolved.entry.model_copy(update=chosen)))
+        batch.append(_CellToSubmit(resolved, cell, resolved.entry.model_copy(update=chosen)))
     require_watched_cells([each.resolved for each in batch], folder)
     return _run(batch, observer or Observer(), _Options(detach, metrics, fresh, redo))
 
@@ -117,7 +117,7 @@ def resume(
     return Submitted(ran.tables, Exit.WORK_LEFT) if refused else ran
 
 
-def _resumed(cell: StoredCell, venues: PathLike | None, reference: PathLike) -> _Submitting:
+def _resumed(cell: StoredCell, venues: PathLike | None, reference: PathLike) -> _CellToSubmit:
     """A run keeps its limit until it reaches it, and its place unless it was stopped on purpose."""
     stored = cell.manifest()
     source = reference if is_cell_file(reference) else cell.name
@@ -128,10 +128,10 @@ def _resumed(cell: StoredCell, venues: PathLike | None, reference: PathLike) -> 
     if stored.order.state == "open":
         kept.add("queued_at")
     entry = resolved.entry.model_copy(update=stored.order.model_dump(include=kept))
-    return _Submitting(resolved, cell, entry)
+    return _CellToSubmit(resolved, cell, entry)
 
 
-def _run(batch: Sequence[_Submitting], observer: Observer, options: _Options) -> Submitted:
+def _run(batch: Sequence[_CellToSubmit], observer: Observer, options: _Options) -> Submitted:
     for cell, times in Counter(each.cell for each in batch).items():
         if times > 1:
             raise Refused(
@@ -151,7 +151,7 @@ def _run(batch: Sequence[_Submitting], observer: Observer, options: _Options) ->
     return Submitted(tables, max((part.exit_code for part in ran), default=Exit.DONE))
 
 
-def _in_playing_order(batch: Sequence[_Submitting]) -> list[_Submitting]:
+def _in_playing_order(batch: Sequence[_CellToSubmit]) -> list[_CellToSubmit]:
     """The cells trade their places in the queue, so that a watched one precedes its watcher."""
     queued = {each.cell: each for each in sorted(batch, key=lambda each: each.entry.queued_at)}
     order = watched_first({cell: each.resolved.plan.manifest for cell, each in queued.items()})
@@ -162,7 +162,7 @@ def _in_playing_order(batch: Sequence[_Submitting]) -> list[_Submitting]:
     ]
 
 
-def _round(batch: Sequence[_Submitting], observer: Observer, options: _Options) -> Submitted:
+def _round(batch: Sequence[_CellToSubmit], observer: Observer, options: _Options) -> Submitted:
     with ExitStack() as held:
         locks = []
         for each in batch:
@@ -193,7 +193,7 @@ def _round(batch: Sequence[_Submitting], observer: Observer, options: _Options) 
 
 
 def _enqueue(
-    each: _Submitting, lock: CellLock, observer: Observer, fresh: bool, redo: Redo | None
+    each: _CellToSubmit, lock: CellLock, observer: Observer, fresh: bool, redo: Redo | None
 ) -> None:
     lock.store(each.resolved.plan, each.entry, observer, fresh=fresh)
     if redo:

@@ -77,7 +77,9 @@ class Cluster:
         """
         return await accepts_connections(node.ip, node.port)
 
-    async def start_actor(self, node: Node, address: str, lease: int) -> RemoteActor | None:
+    async def start_actor(
+        self, node: Node, address: str, lease_seconds: float
+    ) -> RemoteActor | None:
         """`None` if the server at `address` has one already, perhaps from another user's runner."""
         options = self._actors.options(
             name=None if self._embedded else short_hash(node.id, address),
@@ -85,7 +87,7 @@ class Cluster:
             max_concurrency=100_000,
         )
         try:
-            return RemoteActor(self._ray, await asyncio.to_thread(options.remote, lease))
+            return RemoteActor(self._ray, await asyncio.to_thread(options.remote, lease_seconds))
         except self._ray.exceptions.ActorAlreadyExistsError:
             return None
 

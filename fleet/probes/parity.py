@@ -28,7 +28,7 @@ from fleet.errors import Refused, suggest
 from fleet.plan.cell import Plan
 from fleet.probes.probing import Prober, probing, require_some_venue
 from fleet.probes.slices import SIZE, SliceStore, among, ids, spread
-from fleet.protocol import Ended
+from fleet.protocol import Ended, Task
 from fleet.store.cell import StoredCell
 from fleet.store.results import PathLike, Results
 
@@ -111,20 +111,24 @@ def _play_first(
 ) -> ParityScope:
     """Bring each venue's slice up to date. A stored one counts only if its venue is unchanged."""
     probes = {v: probe for v in slices.venues if not fresh and (probe := slices.identity_probe(v))}
-    endings, jobs = prober.play(probes), {}
-    for venue in slices.venues:
-        changes = None
-        if venue in endings:
-            if endings[venue].problem:
-                continue
-            if changes := slices.changes(venue, endings[venue].identities[venue]):
-                prober.observer.notice(slices.cell.name, changes)
-        jobs[venue] = slices.job(PARITY_SLICE, venue, cases, fresh=fresh or bool(changes))
-    endings |= prober.play(jobs)
-    problems = _problems({venue: endings[venue] for venue in slices.venues})
+    unconfirmed = list(probes)
+
+    def after_probe(venue: str, ended: Ended) -> dict[str, Task]:
+        if venue not in unconfirmed or ended.problem:
+            return {}
+        unconfirmed.remove(venue)
+        if changes := slices.changes(venue, ended.identities[venue]):
+            prober.observer.notice(slices.cell.name, changes)
+        return {venue: slices.job(PARITY_SLICE, venue, cases, fresh=bool(changes))}
+
+    tasks: dict[str, Task] = {
+        venue: probes.get(venue) or slices.job(PARITY_SLICE, venue, cases, fresh=fresh)
+        for venue in slices.venues
+    }
+    endings = prober.play(tasks, then=after_probe)
+    problems = _problems(endings)
     absent = {v: why for v, why in problems.items() if endings[v].ending == "unreachable"}
     require_some_venue(slices, absent)
-    unconfirmed = [venue for venue in slices.venues if venue not in jobs]
     return ParityScope(list(slices.venues), ids(cases), other, problems, unconfirmed)
 
 

@@ -25,7 +25,7 @@ from fleet.store.results import Results
 
 @dataclass(frozen=True)
 class Prober:
-    """Plays one task on each of several venues, side by side, and waits for them all."""
+    """Plays tasks on several venues side by side, one at a time on each, and waits for them."""
 
     name: str
     """What the observer's notices are about."""
@@ -37,13 +37,21 @@ class Prober:
         tasks: Mapping[str, Task],
         on_notice: Callable[[Notice], None] | None = None,
         on_refresh: Callable[[], None] = lambda: None,
+        then: Callable[[str, Ended], Mapping[str, Task]] = lambda venue, ended: {},
     ) -> dict[str, Ended]:
-        """How each venue's task ended. `on_notice` takes the notices in the observer's place."""
-        endings = {}
+        """How each venue's last task ended.
+
+        `on_notice` takes the notices in the observer's place. `then` hears of each task's end,
+        and returns more tasks to play.
+        """
+        venues, endings = {task.key: venue for venue, task in tasks.items()}, {}
         for event in self.client.play(list(tasks.values())):
             match event:
-                case Ended():
-                    endings[event.key] = event
+                case Ended() if not self.client.interrupted:
+                    endings[venues[event.key]] = event
+                    for venue, task in then(venues[event.key], event).items():
+                        venues[task.key] = venue
+                        self.client.add(task)
                 case Notice() if on_notice:
                     on_notice(event)
                 case Notice():
@@ -53,7 +61,7 @@ class Prober:
                     on_refresh()
         if self.client.interrupted:
             raise KeyboardInterrupt
-        return {venue: endings[task.key] for venue, task in tasks.items()}
+        return {venue: endings[venue] for venue in venues.values()}
 
 
 @contextmanager

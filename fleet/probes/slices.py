@@ -47,7 +47,7 @@ class SliceStore:
         fresh: bool = False,
         expected: VenueRecord | None = None,
         patience: float | None = None,
-        needs_venue_now: bool = True,
+        fail_fast: bool = True,
         cap: int | None = None,
     ) -> Job:
         """Store a venue's slice, and return a job that plays those of `cases` that it lacks.
@@ -77,7 +77,7 @@ class SliceStore:
             limit=len(cases),
             cap=cap,
             patience=patience,
-            needs_venue_now=needs_venue_now,
+            fail_fast=fail_fast,
         )
 
     def parity_record(self, venue: str) -> VenueRecord | None:
@@ -106,7 +106,7 @@ class SliceStore:
         settings = {"node", "image_digest", "concurrency"}
         before = was.identity | was.model_dump(include=settings) if was else {}
         listed = "; ".join(changes(before, identity | now.model_dump(include=settings)))
-        return f"{venue} had changed, so it played its slice again ({listed})." if listed else None
+        return f"{venue} has changed, so it plays its slice again ({listed})." if listed else None
 
     def _update(
         self, stored: StoredCell, manifest: Manifest, spec: CellSpec, cases: pa.Table, fresh: bool

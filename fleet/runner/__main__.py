@@ -33,7 +33,7 @@ def main(address: RunnerAddress) -> None:
         return
     address.socket.unlink(missing_ok=True)
     with lock, socket.socket(socket.AF_UNIX) as listener:
-        locks.sign(lock, str(os.getpid()).encode())
+        locks.write_holder(lock, str(os.getpid()).encode())
         # It listens before Ray starts, so that commands wait in its backlog.
         listener.bind(str(address.socket))
         listener.listen()
@@ -67,4 +67,7 @@ async def _watch_head(cluster: Cluster) -> None:
 
 
 if __name__ == "__main__":
+    # The default would print each frame's variables, and some hold keys.
+    plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    structlog.configure([*structlog.get_config()["processors"][:-1], plain])
     main(RunnerAddress(sys.argv[1] or None))

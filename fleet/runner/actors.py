@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections import Counter
-from collections.abc import Collection, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from itertools import count
@@ -18,14 +19,14 @@ from fleet.home import short_hash, state_folder
 from fleet.store import locks
 from workers.client.errors import REPORT_IT
 from workers.clock import now
-from workers.node.lease import LEASE_SECONDS, RENEWAL_SECONDS
+from workers.node.lease import GRACE_SECONDS, RENEWAL_SECONDS
 from workers.node.messages import Heartbeat, Report
 from workers.node.version import source_version
 from workers.settings import Venue
 
-START_SECONDS = 60.0
-BLOCKED_SECONDS = 30.0
-"""A bench that blocks the event loop for this long is taken to be in an endless loop."""
+SLOW_START_SECONDS = 20
+BLOCKED_LEASES = 6
+"""An actor that is blocked for this many leases is taken to be in an endless loop."""
 VERSION = source_version()
 """What every node must have."""
 
@@ -52,26 +53,35 @@ class ActorLost(Exception):
 class Listener(Protocol):
     """Hears of one session on an actor."""
 
-    def on_report(self, report: Report) -> Decimal | None:
-        """Returns a new allowance to send with the next renewal."""
+    def on_report(self, report: Report) -> None: ...
+
+    def on_delay(self, why: str) -> None:
+        """The actor is slow, and is being waited for."""
 
     def on_lost(self, loss: ActorLost) -> None: ...
 
+    def has_other_venue(self) -> bool:
+        """Whether there would be any gain in giving up on a silent actor."""
+
 
 class ActorHandle:
-    """One actor for the length of one lease, with the lock on its server.
+    """One actor, with the lock on its server and the loop that renews its lease.
 
-    A handle that is lost stays lost. The pool makes a new one, with a new actor.
+    An actor that is only slow is waited for: it stops sending while its lease is out, and keeps
+    all that it holds. One that is lost stays lost, and the pool makes a new handle and actor.
     """
 
-    def __init__(self, cluster: Cluster, venue: Venue, node: Node, lease: int) -> None:
+    def __init__(self, cluster: Cluster, venue: Venue, node: Node) -> None:
         self.node = node
         self.in_flight = 0
+        self.may_begin: Mapping[int, int] = {}
+        """Both as of the last heartbeat."""
         self.listeners: dict[str, Listener] = {}
         """By session id."""
         self._cluster = cluster
         self._venue = venue
-        self._lease = lease
+        self._grants: dict[str, Decimal] = {}
+        self._renew_now = asyncio.Event()
         self._actor: RemoteActor | None = None
         self._started = asyncio.Event()
         self._closing = False
@@ -92,6 +102,11 @@ class ActorHandle:
         if not self.started:
             await self._unless_lost(self._started.wait())
         return await self._unless_lost(self._call(method, *arguments))
+
+    def grant(self, session_id: str, total: Decimal) -> None:
+        """Raise a session's allowance, with a renewal that goes out at once."""
+        self._grants[session_id] = total
+        self._renew_now.set()
 
     async def run(self) -> None:
         """Start the actor and renew its lease until it is lost or closed, and then kill it."""
@@ -129,51 +144,50 @@ class ActorHandle:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._actor.kill(), RENEWAL_SECONDS)
         if not self._may_be_sending:
-            locks.sign(lock, b"")
+            locks.write_holder(lock, b"")
 
     async def _serve(self, lock: IO[bytes]) -> None:
         # A lock that is not empty was left by a holder whose actor may still be sending.
         inherited = lock.seek(0, 2) > 0
         self._may_be_sending = True
         lock.write(b"held\n")
-        clear_at = now() + (LEASE_SECONDS + RENEWAL_SECONDS if inherited else 0)
+        clear_at = now() + (self._venue.lease + GRACE_SECONDS if inherited else 0)
         await self._start_actor()
         await asyncio.sleep(clear_at - now())
-        grants: dict[str, Decimal] = {}
+        heartbeat = await self._renew(-math.inf)
         while True:
-            heartbeat = await self._renew(grants)
+            self._renew_now.clear()
+            heartbeat = await self._renew(heartbeat.sent_at)
+            self.in_flight, self.may_begin = heartbeat.in_flight, heartbeat.may_begin
+            for session_id, listener in list(self.listeners.items()):
+                if session_id in heartbeat.reports:
+                    listener.on_report(heartbeat.reports[session_id])
+            if not heartbeat.lease_valid:
+                self._delay(
+                    "its lease was renewed late. See whether the head is overloaded, or slept"
+                )
+                continue
             self._started.set()
-            self.in_flight = heartbeat.in_flight
-            grants = self._pass_on(heartbeat.reports)
-            # Requests may be waiting for a new allowance, so it goes out without the usual pause.
-            urgent = grants or any(report.starved_usd for report in heartbeat.reports.values())
-            await asyncio.sleep(RENEWAL_SECONDS / 10 if urgent else RENEWAL_SECONDS)
-
-    def _pass_on(self, reports: Mapping[str, Report]) -> dict[str, Decimal]:
-        heard = [(name, each) for name, each in self.listeners.items() if name in reports]
-        return {name: total for name, each in heard if (total := each.on_report(reports[name]))}
+            starved = any(report.starved_usd for report in heartbeat.reports.values())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(RENEWAL_SECONDS / 10 if starved else RENEWAL_SECONDS):
+                    await self._renew_now.wait()
 
     async def _start_actor(self) -> None:
-        try:
-            async with asyncio.timeout(START_SECONDS):
-                self._actor = await self._claim_server()
-                version = await self._await_start(self._actor)
-        except TimeoutError:
-            raise ActorLost(
-                f"its actor did not start in {START_SECONDS:.0f} s. {LOOK_AT_NODE}"
-            ) from None
+        self._actor = await self._claim_server()
+        version = await self._await_start(self._actor)
         if version != VERSION:
             raise ActorLost(
                 f"its node {self._node_name} has fleet {version}, and this runner {VERSION}. "
                 "Install the same on both; after an upgrade, cancel the cell and resume it"
             )
-        log.info("actor started", server=self._venue.server, node=self.node.name, lease=self._lease)
+        log.info("actor started", server=self._venue.server, node=self.node.name)
 
     async def _claim_server(self) -> RemoteActor:
-        """The lock keeps out this user's other runners. The actor's name keeps out anyone's."""
-        deadline = now() + LEASE_SECONDS
-        address = self._venue.address
-        while not (actor := await self._cluster.start_actor(self.node, address, self._lease)):
+        """Create the actor, under a name that keeps out other users' and machines' runners."""
+        address, lease = self._venue.address, self._venue.lease
+        deadline = now() + lease
+        while not (actor := await self._cluster.start_actor(self.node, address, lease)):
             if now() > deadline:
                 raise ActorLost(
                     "the runner of another machine or user holds this server, "
@@ -186,7 +200,14 @@ class ActorHandle:
         """Returns the actor's version. Its node may have died, and be back under another id."""
         starting = asyncio.create_task(actor.call("start"))
         try:
-            while not (await asyncio.wait([starting], timeout=RENEWAL_SECONDS))[0]:
+            async for seconds in _seconds_until(starting):
+                if seconds >= self._venue.start_timeout:
+                    raise ActorLost(
+                        f"its actor did not start in {seconds} s. {LOOK_AT_NODE}, or raise "
+                        "`start_timeout`"
+                    )
+                if seconds == SLOW_START_SECONDS:
+                    self._delay(f"its actor has not started after {seconds} s. {LOOK_AT_NODE}")
                 if self.node not in await self._cluster.nodes():
                     raise ActorLost(
                         f"its node {self._node_name} has left the cluster. {LOOK_AT_NODE}"
@@ -200,26 +221,45 @@ class ActorHandle:
         finally:
             starting.cancel()
 
-    async def _renew(self, grants: Mapping[str, Decimal]) -> Heartbeat:
+    async def _renew(self, last_sent_at: float) -> Heartbeat:
+        grants, self._grants = self._grants, {}
+        renewing = asyncio.create_task(self._call("renew", last_sent_at, grants))
         try:
-            async with asyncio.timeout(LEASE_SECONDS):
-                heartbeat: Heartbeat | None = await self._call("renew", self._lease, grants)
-        except TimeoutError:
-            raise ActorLost(
-                f"its node was silent for {LEASE_SECONDS:.0f} s. {LOOK_AT_NODE}"
-            ) from None
-        if heartbeat is None:
-            raise ActorLost(
-                "its lease ran out before the head could renew it. See whether the head is "
-                "overloaded, or slept"
+            async for seconds in _seconds_until(renewing):
+                if seconds >= self._venue.lease:
+                    await self._judge_silence(seconds)
+            heartbeat: Heartbeat = renewing.result()
+        finally:
+            renewing.cancel()
+        self._require_unblocked(heartbeat.blocked_seconds)
+        return heartbeat
+
+    async def _judge_silence(self, seconds: int) -> None:
+        """The lease has run out. Raise `ActorLost` unless the actor is worth waiting for."""
+        if await self._cluster.is_reachable(self.node):
+            self._require_unblocked(seconds)
+            self._delay(
+                "its actor is slow to answer. See the load on its node, and whether the bench "
+                "holds the GIL"
             )
-        if heartbeat.blocked_seconds > BLOCKED_SECONDS:
+        elif seconds >= 2 * BLOCKED_LEASES * self._venue.lease or any(
+            listener.has_other_venue() for listener in self.listeners.values()
+        ):
+            raise ActorLost(f"its node was silent for {seconds} s. {LOOK_AT_NODE}")
+        else:
+            self._delay(f"its node cannot be reached. {LOOK_AT_NODE}")
+
+    def _require_unblocked(self, seconds: float) -> None:
+        if seconds > (limit := BLOCKED_LEASES * self._venue.lease):
             raise ActorLost(
-                f"the bench blocked its actor for {BLOCKED_SECONDS:.0f} s. Look for an endless "
-                "loop, or make `play` a plain def, which gets a thread",
+                f"the bench blocked its actor for {limit:g} s. Look for an endless loop, or make "
+                "`play` a plain def, which gets a thread",
                 crashed=True,
             )
-        return heartbeat
+
+    def _delay(self, why: str) -> None:
+        for listener in self.listeners.values():
+            listener.on_delay(why)
 
     async def _call(self, method: str, *arguments: object) -> Any:
         assert self._actor
@@ -260,20 +300,18 @@ class ActorPool:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._running: dict[str, tuple[ActorHandle, asyncio.Task[None]]] = {}
-        self._leases = count(1)
         self._reservations: Counter[str] = Counter()
         self._released_at: dict[str, float] = {}
 
     @contextmanager
-    def reserved(self, venues: Collection[Venue]) -> Iterator[None]:
-        """These venues' actors are not idle for as long as the block lasts."""
-        servers = Counter(venue.server for venue in venues)
-        self._reservations += servers
+    def reserved(self, venue: Venue) -> Iterator[None]:
+        """The venue's actor is not idle for as long as the block lasts."""
+        self._reservations[venue.server] += 1
         try:
             yield
         finally:
-            self._reservations -= servers
-            self._released_at |= dict.fromkeys(servers, now())
+            self._reservations[venue.server] -= 1
+            self._released_at[venue.server] = now()
 
     async def get(self, venue: Venue) -> ActorHandle:
         """The actor for a reserved venue. Raises `ActorLost` if its node is away."""
@@ -288,7 +326,7 @@ class ActorPool:
             if handle.usable:
                 return handle
             await asyncio.wait([task])
-        handle = ActorHandle(self._cluster, venue, _node_of(venue, nodes), next(self._leases))
+        handle = ActorHandle(self._cluster, venue, _node_of(venue, nodes))
         self._running[venue.server] = handle, asyncio.create_task(self._run(venue.server, handle))
         return handle
 
@@ -309,8 +347,16 @@ class ActorPool:
             del self._running[server]
 
 
+async def _seconds_until(task: asyncio.Task[Any]) -> AsyncIterator[int]:
+    """Count the seconds until it is done, less any for which this process did not run."""
+    for seconds in count(1):
+        if (await asyncio.wait([task], timeout=1))[0]:
+            return
+        yield seconds
+
+
 def _node_of(venue: Venue, nodes: list[Node]) -> Node:
-    """Ray would leave an actor for a missing node waiting for ever, with no error."""
+    """The venue's node. Ray would leave an actor for a missing one waiting for ever."""
     for node in nodes:
         if node.name == venue.node if venue.node else node.is_head:
             return node

@@ -18,7 +18,8 @@ from fleet.store import locks
 from fleet.text import counted
 from workers.clock import now
 
-RETRY_SECONDS = 2.0
+FIRST_PAUSE_SECONDS = 1.0
+LONGEST_PAUSE_SECONDS = 16.0
 
 RunTask = Callable[[Task, Emit, asyncio.Future[Ending]], Awaitable[Ended]]
 
@@ -75,30 +76,34 @@ class _Admission:
     async def _try(self, venue: str) -> None:
         """Play a venue's slice to its end. One that is down is waited for, as the cell would."""
         running = self._running
-        at_once = running.job.needs_venue_now and venue == self._reference
-        deadline = now() + (0 if at_once else running.work.manifest.run.patience)
+        fail_fast = running.job.fail_fast and venue == self._reference
+        deadline = now() + (0 if fail_fast else running.work.manifest.run.patience)
+        pause = FIRST_PAUSE_SECONDS
         while True:
-            ended = self._ended[venue] = await self._update_slice(venue, at_once)
-            if ended.ending == "done" or not ended.may_return:
+            ended = self._ended[venue] = await self._update_slice(venue, fail_fast)
+            if ended.ending == "done" or not ended.can_recover:
                 break
-            if now() >= deadline and not self._cell_goes_on_without(venue):
+            if now() >= deadline and not self._may_join_later(venue):
                 break
-            await asyncio.sleep(RETRY_SECONDS)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
         self._trying.remove(venue)
         self._changed.set()
 
-    def _cell_goes_on_without(self, venue: str) -> bool:
+    def _may_join_later(self, venue: str) -> bool:
         reference_may_pass = self._is_done(self._reference) or self._reference in self._trying
         return bool(self._running.assignments) or (venue != self._reference and reference_may_pass)
 
-    async def _update_slice(self, venue: str, at_once: bool) -> Ended:
+    async def _update_slice(self, venue: str, fail_fast: bool) -> Ended:
         records, changes = self._running.records, None
         if probe := self._slices.identity_probe(venue):
             ended = await self._run(probe)
             if (identity := ended.identities.get(venue)) is None:
                 return ended
             if venue in self._down:
-                self._hear(Notice(key="", text=f"{venue} is back.", kind="venue_back", venue=venue))
+                self._on_event(
+                    Notice(key="", text=f"{venue} is back.", kind="venue_back", venue=venue)
+                )
             if cause := records.refusal(venue, identity):
                 self._running.notices.send(describe_loss(venue, "out", cause), "venue_lost", venue)
                 return Ended(key=probe.key, ending="changed", causes={venue: cause})
@@ -111,21 +116,21 @@ class _Admission:
             self._cases,
             fresh=bool(changes),
             expected=records.get(venue),
-            needs_venue_now=at_once,
+            fail_fast=fail_fast,
         )
         return await self._run(job)
 
     async def _run(self, task: Task) -> Ended:
         """If this is cancelled, the task is stopped and what it finished is committed."""
         stop: asyncio.Future[Ending] = asyncio.Future()
-        running = asyncio.ensure_future(self._run_task(task, self._hear, stop))
+        running = asyncio.ensure_future(self._run_task(task, self._on_event, stop))
         try:
             return await asyncio.shield(running)
         finally:
             stop.set_result("interrupted")
             await running
 
-    def _hear(self, event: JobEvent) -> None:
+    def _on_event(self, event: JobEvent) -> None:
         """A slice's notices are told as the cell's own, and a venue's loss only once."""
         if not isinstance(event, Notice):
             self._emit(event)
@@ -140,7 +145,7 @@ class _Admission:
         trying, busy = set(self._trying), self._trying - self._down
         if self._reference in busy:
             return
-        if await asyncio.to_thread(self._has_reference):
+        if await asyncio.to_thread(self._reference_is_usable):
             for venue in self._running.job.venues:
                 if self._is_done(venue) and venue not in self._matches:
                     self._matches[venue] = venue == self._reference or await self._compare(venue)
@@ -150,11 +155,11 @@ class _Admission:
         playing = self._running.assignments
         matching = [venue for venue in self._running.job.venues if self._matches.get(venue)]
         if matching and (playing or not busy):
-            self._let_in([venue for venue in matching if venue not in playing])
+            await self._admit([venue for venue in matching if venue not in playing])
         elif not trying:
             self._give_up()
 
-    def _has_reference(self) -> bool:
+    def _reference_is_usable(self) -> bool:
         """The reference's slice is whole, and is of the venue as it is now or as it played here."""
         if self._running.assignments or self._is_done(self._reference):
             return True
@@ -178,12 +183,12 @@ class _Admission:
             notices.send(f"{text} `fleet parity` shows how.", "warning")
         return found.matches
 
-    def _let_in(self, venues: list[str]) -> None:
+    async def _admit(self, venues: list[str]) -> None:
         # What is let in is the venue that played the slice, not whatever has since taken its place.
         records = self._running.records
         for venue in venues:
             if not records.get(venue) and (sliced := self._slices.parity_record(venue)):
-                records.set(venue, sliced)
+                await records.set(venue, sliced)
         self._running.add_venues(venues)
 
     def _give_up(self) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 from fleet.store import ledger
 from fleet.store.cell import StoredCell
@@ -49,46 +49,54 @@ class Account:
 
 
 class LedgerWriter:
-    """Writes one session's totals and allowance to its file in the ledger, if it has one."""
+    """One session's totals and allowance, which `save` writes to its file in the ledger, if any."""
 
     def __init__(self, account: Account, path: Path | None, venue: str) -> None:
-        self.entry = ledger.Entry(venue=venue)
+        self.entry = self.saved = ledger.Entry(venue=venue)
+        """As it stands, and as it is on disk. Only an allowance that is saved may be granted."""
         self.report = Report()
         """The latest that the actor has sent."""
         self._account = account
         self._path = path
         self._charged_at_last_renewal = Decimal(0)
+        self._saving = asyncio.Lock()
+
+    async def save(self) -> None:
+        """Write in a thread, as a disk may be slower than a lease. Money is synced."""
+        async with self._saving:
+            entry, saved = self.entry, self.saved
+            if self._path and entry != saved:
+                durable = (entry.granted_usd, entry.settled) != (saved.granted_usd, saved.settled)
+                await asyncio.to_thread(ledger.append, self._path, entry, durable=durable)
+            self.saved = entry
 
     def record(self, report: Report, *, playing: bool) -> None:
         if report.sequence > self.report.sequence:
             self.report = report
-        changes: dict[str, Any] = {"usage": self.report.usage}
+        self._update(usage=self.report.usage)
         if playing:
             now = time.time()
-            changes |= {"played_from": self.entry.played_from or now, "played_until": now}
-        self._write(**changes)
+            self._update(played_from=self.entry.played_from or now, played_until=now)
 
     def close(self, final: Report) -> None:
         """Record the session's final totals, which gives what it did not spend back."""
         self.record(final, playing=False)
         if self.entry.granted_usd or final.usage.requests:
-            self._write(settled=True, durable=True)
+            self._update(settled=True)
 
-    def top_up(self) -> Decimal | None:
-        """Raise the allowance if it runs low, on disk first. Returns the new total."""
+    def top_up(self) -> None:
+        """Raise the allowance if it runs low."""
         charged, granted = self.report.usage.charged_usd, self.entry.granted_usd
         pace, self._charged_at_last_renewal = charged - self._charged_at_last_renewal, charged
         needed = max(self.report.wanted_usd - charged, Decimal(0)) + SPARE_RENEWALS * pace
-        if charged + needed <= granted:
-            return None
+        if charged + needed <= granted or self.entry.settled:
+            return
         # Half of what is left stays free for other venues, unless the next request needs more.
         ceiling = granted + self._account.free
         fair = max((charged + ceiling) / 2, self.report.starved_usd or Decimal(0))
         total = min(charged + 2 * needed, fair, ceiling)
-        if total <= granted or self.exhausted:
-            return None
-        self._write(granted_usd=total, durable=True)
-        return total
+        if total > granted and not self.exhausted:
+            self._update(granted_usd=total)
 
     @property
     def exhausted(self) -> bool:
@@ -96,8 +104,5 @@ class LedgerWriter:
         starved = self.report.starved_usd
         return starved is not None and starved > self.entry.granted_usd + self._account.free
 
-    def _write(self, *, durable: bool = False, **changes: object) -> None:
-        entry = self.entry.model_copy(update=changes)
-        if self._path and entry != self.entry:
-            ledger.append(self._path, entry, durable=durable)
-        self.entry = entry
+    def _update(self, **changes: object) -> None:
+        self.entry = self.entry.model_copy(update=changes)

@@ -11,7 +11,7 @@ from pathlib import Path
 from fleet.cluster import Cluster
 from fleet.errors import FleetError
 from fleet.plan.work import Work
-from fleet.protocol import Ended, Holder, Job, Progress, Progressed, Task
+from fleet.protocol import Ended, Job, LockHolder, Progress, Progressed, Task
 from fleet.runner.actors import ActorPool
 from fleet.runner.admission import admit_by_parity
 from fleet.runner.budget import Account
@@ -70,7 +70,7 @@ class Runner:
             if isinstance(task, Job):
                 ended = await self._play(task, emit, stop, loading or asyncio.Lock())
             else:
-                with self._actors.reserved([task.venue]), self._account(task.parent) as account:
+                with self._actors.reserved(task.venue), self._account(task.parent) as account:
                     ended = await identify(task, self._actors, account, self._metrics, emit, stop)
         except (FleetError, OSError) as error:
             ended = Ended(key=task.key, ending="broken", why=explain(error))
@@ -87,7 +87,7 @@ class Runner:
     ) -> Ended:
         async with loading:
             held, work = await asyncio.to_thread(self._load, job)
-        with held, self._actors.reserved(job.venues.values()):
+        with held:
             account = held.enter_context(self._account(job.parent or job.folder))
             running = RunningJob(job, work, account, self._actors, self._schedule, emit)
             self._jobs[job.key] = running, emit
@@ -104,12 +104,14 @@ class Runner:
         if not (lock := locks.acquire(cell.lock_path("writer"), wait=WRITER_WAIT_SECONDS)):
             raise FleetError("another runner is still writing to it.")
         with ExitStack() as held:
-            locks.sign(held.enter_context(lock), Holder(socket=self._socket, key=job.key).encode())
+            locks.write_holder(
+                held.enter_context(lock), LockHolder(socket=self._socket, key=job.key).encode()
+            )
             work = Work(cell, job.limit)
             return held.pop_all(), work
 
     def _begin(self, running: RunningJob, emit: Emit) -> None:
-        # A cancel that came before the lock was signed could not reach this runner.
+        # A cancel that came before the lock named this runner could not reach it.
         if running.work.manifest.order.state == "cancelled":
             running.stop("cancelled")
         elif running.job.require_parity:

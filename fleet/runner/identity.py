@@ -11,7 +11,7 @@ from fleet.runner.actors import ActorLost, ActorPool
 from fleet.runner.budget import Account
 from fleet.runner.metrics.live import LiveMetrics
 from fleet.runner.notices import Emit, describe_loss
-from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, venue_progress
+from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, SessionOwner, venue_progress
 from fleet.scheduler.messages import Assignment, Ending
 from fleet.store.cell import StoredCell
 from workers.node.messages import Checked, Outage, SessionSpec
@@ -33,7 +33,8 @@ async def identify(
         return _unreachable(probe, Outage(str(loss)), emit)
     writer = account.open(StoredCell(probe.folder) if probe.folder else None, name)
     failures: asyncio.Queue[Outage | Exception] = asyncio.Queue()
-    session = RemoteSession(actor, writer, failures.put_nowait, failures.put_nowait)
+    owner = SessionOwner(failures.put_nowait, failures.put_nowait, on_delay=lambda _: None)
+    session = RemoteSession(actor, writer, owner)
     spec = SessionSpec(probe.venue, probe.model, probe.secrets, budgeted=account.budget is not None)
     answer = await _first_of(session.check(spec), failures.get(), asyncio.shield(stop))
     await session.close()
@@ -66,7 +67,7 @@ def _unreachable(probe: IdentityProbe, outage: Outage, emit: Emit) -> Ended:
         key=probe.key,
         ending="budget" if outage == BUDGET_SPENT else "unreachable",
         causes={probe.name: outage.cause},
-        may_return=not outage.permanent,
+        can_recover=not outage.permanent,
     )
 
 

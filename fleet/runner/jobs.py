@@ -6,7 +6,7 @@ import asyncio
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from fleet.protocol import Ended, Job, Progress
 from fleet.runner.actors import ActorLost, ActorPool
 from fleet.runner.budget import Account
 from fleet.runner.notices import Emit, Notices
-from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, venue_progress
+from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, SessionOwner, venue_progress
 from fleet.runner.venues import VenueRecords
 from fleet.scheduler import messages as m
 from fleet.scheduler.messages import Assignment, Ending
@@ -62,9 +62,11 @@ class RunningJob:
         self._sessions: dict[str, list[RemoteSession]] = defaultdict(list)
         """Each venue's sessions, one for each actor that it has had. The last is current."""
         self._paces: dict[str, deque[tuple[float, int]]] = {}
+        self._reserved = ExitStack()
+        self._storing = asyncio.Lock()
         self._stopped: Ended | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._cancellable: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[None], bool] = {}
+        """Each with whether it is cancelled, rather than waited for, when the job finishes."""
         self.notices.log("taken by a runner", pid=os.getpid(), goal=work.goal, done=work.committed)
         for warning in work.warnings:
             self.notices.send(warning, "warning")
@@ -76,6 +78,7 @@ class RunningJob:
         is_first, added = not self.assignments, []
         for name in names:
             venue = self.job.venues[name]
+            self._reserved.enter_context(self._actors.reserved(venue))
             added.append(Assignment(self.job.key, name, venue.server, self.job.cap_of(name)))
             self.assignments[name], self._paces[name] = added[-1], deque(maxlen=PACE_SAMPLES)
         self._schedule(m.Tick(now()))
@@ -103,9 +106,8 @@ class RunningJob:
 
         task = asyncio.create_task(guarded())
         task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
-        for tasks in (self._tasks, self._cancellable) if cancellable else (self._tasks,):
-            tasks.add(task)
-            task.add_done_callback(tasks.discard)
+        task.add_done_callback(self._tasks.pop)
+        self._tasks[task] = cancellable
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -123,6 +125,8 @@ class RunningJob:
                 self.spawn(self._check(assignment), cancellable=True)
             case m.StartShard():
                 self.spawn(self._play(instruction, sessions[-1]))
+            case m.Recall():
+                self.spawn(sessions[-1].recall())
             case m.HaltShards():
                 self.spawn(sessions[-1].halt())
             case m.Announce():
@@ -131,13 +135,16 @@ class RunningJob:
 
     async def end(self) -> Ended:
         """Wait for the job to finish, close its sessions and say how it ended."""
-        ending = await self.finished
-        for task in self._cancellable:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        for sessions in filter(None, self._sessions.values()):
-            self.spawn(sessions[-1].close())
-        await asyncio.gather(*self._tasks)
+        with self._reserved:
+            ending = await self.finished
+            for task, cancellable in self._tasks.items():
+                if cancellable:
+                    task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            for sessions in filter(None, self._sessions.values()):
+                self.spawn(sessions[-1].close())
+            self.spawn(self._store(None))
+            await asyncio.gather(*self._tasks)
         ended = self._ended(ending)
         if ended.ending == "done" and ended.identities:
             self.notices.name_latecomers(self.assignments.values())
@@ -147,22 +154,19 @@ class RunningJob:
         return ended
 
     def sample(self) -> None:
-        """Note each venue's pace and the state of its reuse. The runner calls this each tick."""
+        """Note each venue's pace. The runner calls this each tick."""
         for name, assignment in self.assignments.items():
             if not assignment.shards:
                 self._paces[name].clear()
-            played = sum(each.writer.report.finished.total() for each in self._sessions[name])
+            played = sum(each.committed.total() for each in self._sessions[name])
             self._paces[name].append((now(), played))
-            self._note_reuse(name)
 
     def progress(self) -> Progress:
-        work, venues, finished = self.work, {}, self.work.committed
+        work, venues = self.work, {}
         for name, assignment in self.assignments.items():
             sessions = self._sessions[name]
             venues[name] = venue_progress(assignment, sessions, self.job.venues[name].node)
             venues[name].per_minute = _per_minute(self._paces[name])
-            finished += sessions[-1].uncommitted if assignment.shards else 0
-        finished = min(finished, work.goal)
         pace = sum(venue.per_minute for venue in venues.values())
         return Progress(
             name=work.manifest.name,
@@ -170,9 +174,9 @@ class RunningJob:
             runner_pid=os.getpid(),
             playing=any(assignment.shards for assignment in self.assignments.values()),
             goal=work.goal,
-            finished=finished,
+            finished=work.committed,
             committed=work.committed,
-            seconds_left=(work.goal - finished) * 60 / pace if pace else None,
+            seconds_left=(work.goal - work.committed) * 60 / pace if pace else None,
             budget_usd=self._account.budget,
             charged_usd=self._account.charged,
             venues=venues,
@@ -189,7 +193,7 @@ class RunningJob:
             rank=job.rank,
             gather=run.gather,
             patience=run.patience if job.patience is None else job.patience,
-            needs_venue_now=job.needs_venue_now,
+            fail_fast=job.fail_fast,
         )
 
     async def _check(self, assignment: Assignment) -> None:
@@ -200,12 +204,14 @@ class RunningJob:
             answer = Outage(str(loss))
         if assignment.state == "out":
             return
-        outage = self.records.admit(assignment, answer) if isinstance(answer, Checked) else answer
+        outage = (
+            await self.records.admit(assignment, answer) if isinstance(answer, Checked) else answer
+        )
         if outage:
             self._schedule(m.CheckFailed(assignment, outage.cause, outage.permanent))
         else:
             self._schedule(m.CheckPassed(assignment))
-        if all(each.state != "checking" for each in self.assignments.values()):
+        if not any(each.is_due and each.state == "checking" for each in self.assignments.values()):
             self.records.compare_sampling()
 
     async def _session(self, assignment: Assignment) -> RemoteSession:
@@ -214,8 +220,13 @@ class RunningJob:
         actor, sessions = await self._actors.get(self.job.venues[name]), self._sessions[name]
         if not sessions or sessions[-1].actor is not actor:
             writer = self._account.open(self.work.cell, name)
-            on_outage = partial(self._lose, assignment)
-            sessions.append(RemoteSession(actor, writer, on_outage, self._break))
+            owner = SessionOwner(
+                on_outage=partial(self._lose, assignment),
+                on_error=self._break,
+                on_delay=lambda why: self.notices.warn_once(f"{name} is slow: {why}. It goes on."),
+                has_other_venue=partial(self._has_other_venue, assignment),
+            )
+            sessions.append(RemoteSession(actor, writer, owner))
         return sessions[-1]
 
     def _specs(self, name: str) -> tuple[SessionSpec, BenchSpec]:
@@ -223,7 +234,7 @@ class RunningJob:
         session = SessionSpec(
             venue,
             manifest.model,
-            secrets={key: job.secrets[key] for key in venue.secret_names if key in job.secrets},
+            job.secrets,
             reuse=job.reuse and self.records.may_reuse(name),
             budgeted=self._account.budget is not None,
             cap=job.cap,
@@ -232,39 +243,51 @@ class RunningJob:
         return session, BenchSpec(self.work.code, name, manifest.stamp, run.max_calls, run.max_idle)
 
     async def _play(self, start: m.StartShard, session: RemoteSession) -> None:
-        assignment, ended = start.assignment, m.ShardEnded(start.shard)
-        with self.guard():
-            result, blame = await self._send(start, session)
-            if result.outage and blame and start.last_chance:
-                (number,) = start.items
-                result = self.work.give_up_on(number, assignment.venue, blame, result.outage)
-            if result.outage and session is self._sessions[assignment.venue][-1]:
-                self._lose(assignment, result.outage)
-            await self._commit(assignment, session, result)
-            ended = m.ShardEnded(start.shard, result.statuses.keys(), crashed=bool(blame))
-        self._schedule(ended)
-        self._close_if_out(assignment)
-
-    async def _send(
-        self, start: m.StartShard, session: RemoteSession
-    ) -> tuple[ShardResult, Status | None]:
-        """The shard's result, and the status that its conversations earn if they caused a crash."""
         on_drained = partial(self._schedule, m.ShardDrained(start.shard))
-        try:
-            result = await session.play(start.shard, self.work.items(start.items), on_drained)
-        except ActorLost as loss:
-            return ShardResult(outage=Outage(str(loss))), "rejected" if loss.crashed else None
-        # A conversation can bring down a model server as well as an actor.
-        went_down = result.outage and not result.outage.permanent and not self._stopped
-        return result, "failed" if went_down else None
+        on_result = partial(self._on_result, start, session)
+        with self.guard():
+            items = await asyncio.to_thread(self.work.items, start.items)
+            reaches_actor = session.actor.usable
+            try:
+                await session.play(start.shard, items, on_drained, on_result)
+            except ActorLost as loss:
+                begun = start.items[: session.actor.may_begin.get(start.shard)]
+                suspects = dict.fromkeys(begun if loss.crashed and reaches_actor else (), 1)
+                lost = ShardResult(
+                    returned=start.items, suspects=suspects, outage=Outage(str(loss))
+                )
+                await self._on_result(start, session, lost, blame="rejected")
+        self._schedule(m.ShardEnded(start.shard))
+        self._close_if_out(start.assignment)
+
+    async def _on_result(
+        self,
+        start: m.StartShard,
+        session: RemoteSession,
+        result: ShardResult,
+        blame: Status = "failed",
+    ) -> None:
+        """Commit a result. `blame` is the status of a suspect that it proves to be at fault."""
+        assignment, left = start.assignment, start.crashes_left
+        if outage := result.outage:
+            if left is not None and sum(result.suspects.values()) >= left and not self._stopped:
+                result = self.work.give_up_on(start.items[0], assignment.venue, blame, outage)
+            if session is self._sessions[assignment.venue][-1]:
+                self._lose(assignment, outage)
+        await self._commit(start, session, result)
+        self._schedule(
+            m.ShardAdvanced(start.shard, result.statuses, result.returned, result.suspects)
+        )
 
     async def _commit(
-        self, assignment: Assignment, session: RemoteSession, result: ShardResult
+        self, start: m.StartShard, session: RemoteSession, result: ShardResult
     ) -> None:
-        self._note_reuse(assignment.venue)
+        assignment = start.assignment
+        if session.writer.report.reuse == "broken":
+            await self.records.end_reuse(assignment.venue)
         if not result.content:
             return
-        await asyncio.to_thread(self.work.cell.commit, result.content)
+        await self._store(result.content, is_whole=len(result.statuses) == len(start.items))
         session.count(result)
         self.work.count(result)
         if fault := self.work.bench_fault():
@@ -273,26 +296,35 @@ class RunningJob:
             cause = f"it rejects all that it is asked ({result.rejection}). See --redo rejected"
             self._lose(assignment, Outage(cause, permanent=True))
 
+    async def _store(self, content: bytes | None, *, is_whole: bool = False) -> None:
+        """Write a shard, or a part of one. With no content, merge all the parts that are left."""
+        cell, shard_size = self.work.cell, self.work.manifest.run.shard_size
+        async with self._storing:
+            if content:
+                await asyncio.to_thread(cell.commit if is_whole else cell.commit_part, content)
+            if not is_whole:
+                with self.guard():  # the part counts, even if this fails
+                    await asyncio.to_thread(cell.merge_parts, shard_size, final=not content)
+
     def _rejects_everything(self, assignment: Assignment) -> bool:
         """Such a venue looks the fastest, and would take most of the cell from those that work."""
         sessions = self._sessions[assignment.venue]
-        others = (other for other in self.assignments.values() if other is not assignment)
         return (
             not any(session.answered for session in sessions)
-            and sum(session.rejected for session in sessions) >= RAISES_TO_STOP
-            and any(other.state == "up" for other in others)
+            and sum(session.committed["rejected"] for session in sessions) >= RAISES_TO_STOP
+            and self._has_other_venue(assignment)
         )
 
-    def _note_reuse(self, name: str) -> None:
-        if any(session.writer.report.reuse == "broken" for session in self._sessions[name]):
-            self.records.end_reuse(name)
+    def _has_other_venue(self, assignment: Assignment) -> bool:
+        others = (other for other in self.assignments.values() if other is not assignment)
+        return any(other.state == "up" for other in others)
 
     def _lose(self, assignment: Assignment, outage: Outage) -> None:
         if not self.finished.done():
             self._schedule(m.VenueLost(assignment, outage.cause, outage.permanent))
 
     def _close_if_out(self, assignment: Assignment) -> None:
-        """What the venue has not spent of its allowance may let the others finish."""
+        """Close the session of a venue that is out, so that others may use its allowance."""
         sessions = self._sessions[assignment.venue]
         if sessions and assignment.state == "out" and not assignment.shards:
             self.spawn(sessions[-1].close())
@@ -318,7 +350,7 @@ class RunningJob:
             ending=ending,
             why=why,
             causes=causes,
-            may_return=any(each.state == "down" for each in assignments),
+            can_recover=any(each.state == "down" for each in assignments),
             identities=self.records.identities,
         )
 

@@ -53,7 +53,9 @@ class Notices:
 
     def name_latecomers(self, assignments: Iterable[Assignment]) -> None:
         """Name the venues whose first check outlasted the job."""
-        for name in (each.venue for each in assignments if each.state == "checking"):
+        for name in (
+            each.venue for each in assignments if each.is_due and each.state == "checking"
+        ):
             self.send(
                 f"{name} took no part in this run, which ended before its check did. "
                 "Try it with `fleet check`, or wait longer for it with `gather` in [run].",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 
-from fleet.analysis import fire_rules, unfired_rules
+from fleet.analysis import check_rules, record_firings, unfired_rules
 from fleet.runner.jobs import RunningJob
 from workers.clock import now
 
 PAUSE_SECONDS = 1.0
-REST = 4
+PAUSE_FACTOR = 4
 """A check reads the whole cell, so the next waits this many times as long as the last took."""
 
 
@@ -24,8 +24,8 @@ async def watch_rules(running: RunningJob) -> None:
         if work.committed == checked:
             continue
         checked, began = work.committed, now()
-        firings, problems = await asyncio.to_thread(fire_rules, work.cell)
-        pause = max(PAUSE_SECONDS, REST * (now() - began))
+        firings, problems = await asyncio.to_thread(check_rules, work.cell)
+        pause = max(PAUSE_SECONDS, PAUSE_FACTOR * (now() - began))
         unfired -= len(firings)
         for problem in problems:
             running.notices.send(problem, "warning")
@@ -33,3 +33,5 @@ async def watch_rules(running: RunningJob) -> None:
             running.notices.send(firing.news, "rule_fired", firing=firing)
             if firing.action == "stop":
                 running.stop("stopped")
+        # Last, so that a runner which dies here leaves the rule to fire again.
+        await asyncio.to_thread(record_firings, work.cell, firings)

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from aiohttp import web
 
-from fleet.protocol import Hello, JobEvent, Notice, Payload, Stop, Submission, Task
+from fleet.protocol import Hello, JobEvent, Notice, Payload, Progressed, Stop, Submission, Task
 from fleet.runner.core import Runner
 from fleet.runner.metrics.exporter import Exporter
 from fleet.scheduler.messages import Ending
@@ -24,6 +24,7 @@ FIRST_CLIENT_SECONDS = 5.0
 """How long a new runner waits for the command that started it."""
 LINGER_POLL_SECONDS = 0.1
 REFUSAL_SECONDS = 1.0
+MOST_UNREAD = 10_000
 
 P = TypeVar("P", bound=Payload)
 
@@ -39,6 +40,11 @@ class _Client:
     connected: bool = True
     warned_of_metrics: bool = False
 
+    def emit(self, event: JobEvent) -> None:
+        """Queue an event. A command that is not reading, as after Ctrl-Z, misses progress."""
+        if not isinstance(event, Progressed) or self.events.qsize() < MOST_UNREAD:
+            self.events.put_nowait(event)
+
     def stop(self, key: str, ending: Ending) -> None:
         if key in self.stops and not self.stops[key].done():
             self.stops[key].set_result(ending)
@@ -53,7 +59,7 @@ class Server:
         self._clients: dict[int, _Client] = {}
         self._numbers = count(1)
         self._last_left_at = 0.0
-        self._unwanted = asyncio.Event()
+        self._should_exit = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
 
     async def serve(self, listener: socket.socket) -> None:
@@ -66,17 +72,17 @@ class Server:
             web.post("/stop", self._stop),
         ]
         async with self._tasks, _serving(listener, routes):
-            asyncio.get_running_loop().call_later(FIRST_CLIENT_SECONDS, self._end_if_unwanted)
+            asyncio.get_running_loop().call_later(FIRST_CLIENT_SECONDS, self._exit_if_unused)
             loops = [
                 self._tasks.create_task(c) for c in (self._runner.run(), self._exporter.serve())
             ]
-            await self._unwanted.wait()
+            await self._should_exit.wait()
             await self._runner.close()
             for task in loops:
                 task.cancel()
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
-        if self._unwanted.is_set():
+        if self._should_exit.is_set():
             raise web.HTTPServiceUnavailable(text="this runner is exiting")
         number, client = next(self._numbers), _Client()
         self._clients[number] = client
@@ -107,7 +113,7 @@ class Server:
 
     async def _goodbye(self, request: web.Request) -> web.Response:
         self._disconnect(self._client(request))
-        return web.json_response({"exiting": self._unwanted.is_set()})
+        return web.json_response({"exiting": self._should_exit.is_set()})
 
     async def _progress(self, _: web.Request) -> web.Response:
         jobs = self._runner.progress()
@@ -120,8 +126,7 @@ class Server:
         return web.json_response({})
 
     async def _run(self, client: _Client, task: Task) -> None:
-        emit = client.events.put_nowait
-        await self._runner.run_task(task, emit, client.stops[task.key], client.loading)
+        await self._runner.run_task(task, client.emit, client.stops[task.key], client.loading)
         del client.stops[task.key]
         self._forget_departed()
 
@@ -141,16 +146,16 @@ class Server:
             if not client.connected and not client.stops:
                 del self._clients[number]
                 self._last_left_at = now()
-                self._end_if_unwanted()
+                self._exit_if_unused()
 
-    def _end_if_unwanted(self) -> None:
+    def _exit_if_unused(self) -> None:
         """Stay for the scrape that takes the last values. No command waits for that."""
         if self._clients:
             return
         if self._exporter.expects_scrape(since=self._last_left_at):
-            asyncio.get_running_loop().call_later(LINGER_POLL_SECONDS, self._end_if_unwanted)
+            asyncio.get_running_loop().call_later(LINGER_POLL_SECONDS, self._exit_if_unused)
         else:
-            self._unwanted.set()
+            self._should_exit.set()
 
 
 async def refuse(listener: socket.socket, refusal: str) -> None:

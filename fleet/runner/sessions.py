@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from itertools import zip_longest
 from uuid import uuid4
@@ -15,34 +17,42 @@ from fleet.runner.budget import LedgerWriter
 from fleet.scheduler.messages import Assignment
 from fleet.store import ledger
 from workers.node.messages import BenchSpec, Checked, Item, Outage, Report, SessionSpec, ShardResult
+from workers.records import Status
 
 BUDGET_SPENT = Outage("its next request could pass budget_usd. Raise that in [run]", permanent=True)
+
+
+@dataclass(frozen=True)
+class SessionOwner:
+    """What a session tells its job, and asks of it, between calls."""
+
+    on_outage: Callable[[Outage], None]
+    """The actor is lost, or the budget is spent."""
+    on_error: Callable[[Exception], None]
+    """The ledger cannot be written."""
+    on_delay: Callable[[str], None]
+    has_other_venue: Callable[[], bool] = lambda: False
 
 
 class RemoteSession:
     """A proxy for one `VenueSession`, which lasts no longer than its actor.
 
-    Each report from the actor goes to the ledger, and allowances go back. Between calls,
-    `on_outage` hears that the actor is lost or the budget spent, and `on_error` that the ledger
-    cannot be written.
+    Each report from the actor goes to the ledger, and allowances go back.
     """
 
-    def __init__(
-        self,
-        actor: ActorHandle,
-        writer: LedgerWriter,
-        on_outage: Callable[[Outage], None],
-        on_error: Callable[[Exception], None],
-    ) -> None:
+    def __init__(self, actor: ActorHandle, writer: LedgerWriter, owner: SessionOwner) -> None:
         self.actor = actor
         self.writer = writer
-        self.collected = self.answered = self.rejected = 0
-        """Conversations that it has handed over: all, scored after a call, and rejected."""
+        self.on_delay, self.has_other_venue = owner.on_delay, owner.has_other_venue
+        self.committed: Counter[Status] = Counter()
+        self.answered = 0
+        """Its committed conversations that asked the model and were scored."""
         self._id = uuid4().hex
-        self._on_outage = on_outage
-        self._on_error = on_error
+        self._owner = owner
         self._opened = False
         self._shards = 0
+        self._granted = Decimal(0)
+        self._saving: asyncio.Task[None] | None = None
         actor.listeners[self._id] = self
 
     async def check(self, spec: SessionSpec, bench: BenchSpec | None = None) -> Checked | Outage:
@@ -56,33 +66,45 @@ class RemoteSession:
         return answer
 
     async def play(
-        self, shard: int, items: Sequence[Item], on_drained: Callable[[], None]
-    ) -> ShardResult:
-        """Play a shard, whose usage is in the ledger when this returns. Raises `ActorLost`."""
+        self,
+        shard: int,
+        items: Sequence[Item],
+        on_drained: Callable[[], None],
+        on_result: Callable[[ShardResult], Awaitable[None]],
+    ) -> None:
+        """Play a shard, and pass on each result once its usage is in the ledger.
+
+        Raises `ActorLost`.
+        """
+
+        async def accept() -> None:
+            with suppress(ActorLost):  # which `collect` raises too
+                await self.actor.call("accept", self._id, shard, items)
+                on_drained()
+
         self._shards += 1
+        self.writer.record(self.writer.report, playing=True)
+        accepting = asyncio.create_task(accept())
         try:
-            self.writer.record(self.writer.report, playing=True)
-            await self.actor.call("accept", self._id, shard, items)
-            on_drained()
-            collected: tuple[ShardResult, Report] = await self.actor.call(
-                "collect", self._id, shard
-            )
-            result, report = collected
-            self.writer.record(report, playing=True)
+            result = ShardResult(is_last=False)
+            while not result.is_last:
+                result, report = await self.actor.call("collect", self._id, shard)
+                self.writer.record(report, playing=True)
+                await self.writer.save()
+                await on_result(result)
         finally:
             self._shards -= 1
-        return result
+            accepting.cancel()
 
     def count(self, result: ShardResult) -> None:
-        """Take account of a shard that has been committed."""
-        self.collected += len(result.statuses)
+        """Take account of a result that has been committed."""
+        self.committed.update(result.statuses.values())
         self.answered += result.answered
-        self.rejected += sum(status == "rejected" for status in result.statuses.values())
 
-    @property
-    def uncommitted(self) -> int:
-        """Conversations that have ended on the actor, and are not yet on the head's disk."""
-        return max(0, self.writer.report.finished.total() - self.collected)
+    async def recall(self) -> None:
+        """Have its shards give back the conversations that have not begun."""
+        with suppress(ActorLost):
+            await self.actor.call("recall", self._id)
 
     async def halt(self) -> None:
         """End its shards with what they have finished."""
@@ -97,20 +119,27 @@ class RemoteSession:
                     self.writer.close(final)
         finally:
             self.actor.listeners.pop(self._id, None)
+        await self.writer.save()
 
-    def on_report(self, report: Report) -> Decimal | None:
-        try:
-            self.writer.record(report, playing=self._shards > 0)
-            total = self.writer.top_up()
-        except OSError as error:
-            self._on_error(error)
-            return None
-        if not total and self.writer.exhausted:
-            self._on_outage(BUDGET_SPENT)
-        return total
+    def on_report(self, report: Report) -> None:
+        self.writer.record(report, playing=self._shards > 0)
+        self.writer.top_up()
+        if self.writer.exhausted:
+            self._owner.on_outage(BUDGET_SPENT)
+        if not self._saving or self._saving.done():
+            self._saving = asyncio.create_task(self._save_and_grant())
 
     def on_lost(self, loss: ActorLost) -> None:
-        self._on_outage(Outage(str(loss)))
+        self._owner.on_outage(Outage(str(loss)))
+
+    async def _save_and_grant(self) -> None:
+        try:
+            await self.writer.save()
+        except OSError as error:
+            self._owner.on_error(error)
+        if self.writer.saved.granted_usd > self._granted:
+            self._granted = self.writer.saved.granted_usd
+            self.actor.grant(self._id, self._granted)
 
 
 def venue_progress(
@@ -120,9 +149,9 @@ def venue_progress(
     reports = [session.writer.report for session in sessions]
     conversations: Counter[str] = Counter()
     errors: Counter[str] = Counter()
-    for report in reports:
-        conversations.update(report.finished)
-        errors.update(report.errors)
+    for session in sessions:
+        conversations.update(session.committed)
+        errors.update(session.writer.report.errors)
     return VenueProgress(
         state=assignment.state,
         cause=assignment.cause,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Mapping
 
 from fleet.runner.notices import Notices
@@ -32,13 +33,16 @@ class VenueRecords:
     def get(self, name: str) -> VenueRecord | None:
         return self._records.get(name)
 
-    def set(self, name: str, record: VenueRecord) -> None:
-        if self._records.get(name) != record:
+    async def set(self, name: str, record: VenueRecord) -> None:
+        def write() -> None:
             with self._cell.editing() as manifest:
-                manifest.venues[name] = record
-            self._records[name] = record
+                manifest.venues[name] = self._records[name]
 
-    def admit(self, assignment: Assignment, checked: Checked) -> Outage | None:
+        if self._records.get(name) != record:
+            self._records[name] = record
+            await asyncio.to_thread(write)
+
+    async def admit(self, assignment: Assignment, checked: Checked) -> Outage | None:
         """Record a venue that has passed its check, or say why it is no longer the same venue."""
         name = assignment.venue
         if cause := self.refusal(name, checked.identity):
@@ -52,7 +56,7 @@ class VenueRecords:
             concurrency=assignment.cap,
             reuse_broken=not self.may_reuse(name),
         )
-        self.set(name, record)
+        await self.set(name, record)
         self.identities[name] = checked.identity
         self._notices.log("venue admitted", venue=name, node=venue.node)
         for warning in checked.warnings:
@@ -73,10 +77,10 @@ class VenueRecords:
         known = self.get(name)
         return not (known and known.reuse_broken)
 
-    def end_reuse(self, name: str) -> None:
+    async def end_reuse(self, name: str) -> None:
         """Record, for this run and every later one, that a venue does not repeat itself."""
         if (known := self.get(name)) and not known.reuse_broken:
-            self.set(name, known.model_copy(update={"reuse_broken": True}))
+            await self.set(name, known.model_copy(update={"reuse_broken": True}))
             self._notices.send(
                 f"{name} answered a repeat differently, so reuse is off there. "
                 "`--redo reused` plays again what it served.",

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 CRASHES_TO_SUSPECT = 2
 """One crash may be the machine's doing. After two, a conversation is played alone."""
+CRASHES_ALONE = 2
+"""After this many more, it is taken to be their cause."""
 
 
 class Backlog:
@@ -17,11 +20,11 @@ class Backlog:
     """
 
     def __init__(self, pending: Iterable[range], unit_starts: Sequence[int]) -> None:
-        self._runs = deque(run for run in pending if run)
+        self._ranges = deque(span for span in pending if span)
         self._unit_starts = unit_starts
         self._crashes: Counter[int] = Counter()
         self._suspects: deque[int] = deque()
-        self._size = sum(map(len, self._runs))
+        self._size = sum(map(len, self._ranges))
 
     def __len__(self) -> int:
         return self._size + len(self._suspects)
@@ -31,39 +34,41 @@ class Backlog:
         return bool(self._suspects)
 
     def take(self, most: int) -> list[int]:
-        """The next conversations, stopping at a unit's border if one falls within `most`."""
+        """The next conversations, stopping at a unit's boundary if one falls within `most`."""
         items: list[int] = []
-        while self._runs and len(items) < most:
-            run = self._runs.popleft()
-            stop = min(run.stop, run.start + most - len(items))
-            if stop < run.stop:
-                border = self._border_at_or_before(stop)
-                stop = max(border, run.start) if items or border > run.start else stop
-                self._runs.appendleft(range(stop, run.stop))
+        while self._ranges and len(items) < most:
+            span = self._ranges.popleft()
+            stop = min(span.stop, span.start + most - len(items))
+            if stop < span.stop:
+                boundary = self._boundary_at_or_before(stop)
+                stop = max(boundary, span.start) if items or boundary > span.start else stop
+                self._ranges.appendleft(range(stop, span.stop))
                 most = 0
-            items += range(run.start, stop)
+            items += range(span.start, stop)
         self._size -= len(items)
         return items
 
-    def take_suspect(self) -> tuple[int, bool]:
-        """A conversation to be played alone, and whether it has crashed alone already."""
+    def take_suspect(self) -> tuple[int, int]:
+        """A conversation to be played alone, and how many more crashes would prove it at fault."""
         item = self._suspects.popleft()
-        return item, self._crashes[item] > CRASHES_TO_SUSPECT
+        return item, CRASHES_TO_SUSPECT + CRASHES_ALONE - self._crashes[item]
 
-    def give_back(self, items: Iterable[int], *, crashed: bool) -> None:
+    def give_back(self, items: Iterable[int], crashes: Mapping[int, int]) -> None:
         """Put unplayed conversations at the front, so that what is done stays a prefix."""
         for item in sorted(items, reverse=True):
-            if crashed:
-                self._crashes[item] += 1
+            if item in crashes:
+                # Only what happens to it alone can take it past suspicion.
+                most = math.inf if self._crashes[item] >= CRASHES_TO_SUSPECT else CRASHES_TO_SUSPECT
+                self._crashes[item] = int(min(self._crashes[item] + crashes[item], most))
             if self._crashes[item] >= CRASHES_TO_SUSPECT:
                 self._suspects.appendleft(item)
                 continue
-            joins_next = self._runs and self._runs[0].start == item + 1
-            self._runs.appendleft(
-                range(item, self._runs.popleft().stop if joins_next else item + 1)
+            joins_next = self._ranges and self._ranges[0].start == item + 1
+            self._ranges.appendleft(
+                range(item, self._ranges.popleft().stop if joins_next else item + 1)
             )
             self._size += 1
 
-    def _border_at_or_before(self, item: int) -> int:
+    def _boundary_at_or_before(self, item: int) -> int:
         index = bisect_right(self._unit_starts, item)
         return self._unit_starts[index - 1] if index else 0 if self._unit_starts else item

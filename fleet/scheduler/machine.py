@@ -6,6 +6,7 @@ import heapq
 import math
 from bisect import insort
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -13,8 +14,13 @@ from fleet.scheduler import messages as m
 from fleet.scheduler.backlog import Backlog
 from fleet.scheduler.messages import Assignment, Ending, VenueState
 
+SHORTEST_CHECK_PAUSE = 1.0
 LONGEST_CHECK_PAUSE = 8.0
-MOST_PARTS_OF_A_SHARE = 8
+OUTAGE_WAIT_SECONDS = 10.0
+"""How long conversations wait on a venue that is down, if another venue could play them again."""
+JOBS_DUE = 3
+"""The jobs at the front of a server's queue that are checked. Those behind cost it nothing."""
+MOST_SHARDS_PER_SHARE = 8
 
 
 @dataclass(eq=False)
@@ -37,6 +43,8 @@ class _QueuedJob:
     states: Counter[VenueState] = field(default_factory=Counter)
     weight: int = 0
     """Like `states`, a sum over its assignments, kept so that no event has to visit them all."""
+    first_checks: int = 0
+    """Those under way."""
     shards: int = 0
     first_up_at: float | None = None
     started: bool = False
@@ -54,7 +62,8 @@ class Scheduler:
         self._now = 0.0
         self._jobs: dict[str, _QueuedJob] = {}
         self._servers: dict[str, _Server] = {}
-        self._shards: dict[int, m.StartShard] = {}
+        self._shards: dict[int, tuple[Assignment, set[int]]] = {}
+        """Each with the conversations that its actor still holds."""
         self._idle: dict[_Server, None] = {}  # a set that keeps its order
         self._checks_due: list[tuple[float, int, Assignment]] = []
         self._numbers = count()
@@ -65,8 +74,10 @@ class Scheduler:
         match event:
             case m.ShardDrained(shard):
                 self._shard_drained(shard)
-            case m.ShardEnded():
-                self._shard_ended(event)
+            case m.ShardAdvanced():
+                self._shard_advanced(event)
+            case m.ShardEnded(shard):
+                self._shard_ended(shard)
             case m.Tick(now):
                 self._tick(now)
             case m.JobAdded():
@@ -105,13 +116,12 @@ class Scheduler:
         server = self._servers.setdefault(assignment.server, _Server())
         insort(server.assignments, assignment, key=lambda each: self._jobs[each.job].spec.rank)
         self._idle[server] = None
-        if job.backlog or job.shards:
-            self._instructions.append(m.CheckVenue(assignment))
+        self._check_due_jobs(server)
 
     def _stop_job(self, job: _QueuedJob, ending: Ending) -> None:
         if not job.stopped:
             job.stopped = ending
-            self._instructions += [m.HaltShards(a) for a in job.assignments if a.state == "up"]
+            self._instructions += [m.HaltShards(a) for a in job.assignments if a.shards]
             self._advance(job)
             self._feed_idle()
 
@@ -130,48 +140,79 @@ class Scheduler:
         state: VenueState = "out" if permanent else "down"
         if assignment.state == "up":
             job.last_had_venue = self._now
-            self._instructions.append(m.HaltShards(assignment))
         if assignment.state != state:
+            assignment.down_since = self._now
             self._instructions.append(m.Announce(assignment))
         _set_state(job, assignment, state, cause)
+        seconds_down = self._now - assignment.down_since
+        others_could_play = job.states["up"] and seconds_down >= OUTAGE_WAIT_SECONDS
+        if assignment.shards and (permanent or others_could_play):
+            self._instructions.append(m.HaltShards(assignment))
         if not permanent:
-            pause = min(2.0 ** min(assignment.losses, 10), LONGEST_CHECK_PAUSE)
+            pause = min(max(seconds_down / 8, SHORTEST_CHECK_PAUSE), LONGEST_CHECK_PAUSE)
             heapq.heappush(self._checks_due, (self._now + pause, next(self._numbers), assignment))
-            assignment.losses += 1
         self._advance(job)
         self._feed(self._servers[assignment.server])
 
     def _shard_drained(self, shard: int) -> None:
-        if start := self._shards.get(shard):
-            server = self._servers[start.assignment.server]
+        if shard in self._shards:
+            server = self._servers[self._shards[shard][0].server]
             if server.draining == shard:
                 server.draining = None
                 self._feed(server)
 
-    def _shard_ended(self, event: m.ShardEnded) -> None:
-        start = self._shards.pop(event.shard)
-        assignment = start.assignment
+    def _shard_advanced(self, event: m.ShardAdvanced) -> None:
+        assignment, held = self._shards[event.shard]
+        job = self._jobs[assignment.job]
+        finished, returned = len(event.finished), held.intersection(event.returned)
+        held.difference_update(event.finished, returned)
+        assignment.held -= finished + len(returned)
+        assignment.played += finished
+        job.weight += finished if assignment.state == "up" else 0
+        if returned:
+            job.backlog.give_back(returned, event.suspects)
+            self._feed_idle()
+
+    def _shard_ended(self, shard: int) -> None:
+        self._shard_advanced(m.ShardAdvanced(shard, returned=self._shards[shard][1]))
+        assignment, _ = self._shards.pop(shard)
         job, server = self._jobs[assignment.job], self._servers[assignment.server]
-        unplayed = set(start.items).difference(event.finished)
-        job.backlog.give_back(unplayed, crashed=event.crashed)
         for holder in (job, server, assignment):
             holder.shards -= 1
+        assignment.recalled &= assignment.shards > 0
         server.isolating = False
-        if server.draining == event.shard:
+        if server.draining == shard:
             server.draining = None
-        if played := len(start.items) - len(unplayed):
-            assignment.played += played
-            assignment.losses = 0
-            job.weight += played if assignment.state == "up" else 0
         self._advance(job)
         self._feed(server)
-        if unplayed:
-            self._feed_idle()
+        self._recall_for(job, assignment)
+
+    def _recall_for(self, job: _QueuedJob, idle: Assignment) -> None:
+        """If a venue has nothing left to play, ask the one that is furthest behind for work.
+
+        One that has proved less than half as fast, slot for slot, would only hold the end up.
+        """
+        if job.backlog or job.stopped or idle.shards or idle.state != "up":
+            return
+        behind = (
+            other
+            for other in job.assignments
+            if other.held > other.cap
+            and not other.recalled
+            and (not idle.played or 2 * idle.played * other.cap >= other.played * idle.cap)
+        )
+        if other := max(
+            behind, key=lambda other: other.held / (other.cap + other.played), default=None
+        ):
+            other.recalled = True
+            self._instructions.append(m.Recall(other))
 
     def _tick(self, now: float) -> None:
         self._now = now
         for job in list(self._jobs.values()):
             self._advance(job)
+            if not job.backlog and (idle := [a for a in job.assignments if not a.shards]):
+                self._recall_for(job, max(idle, key=_weight))
         while self._checks_due and self._checks_due[0][0] <= now:
             assignment = heapq.heappop(self._checks_due)[2]
             if self._is_active(assignment):
@@ -179,7 +220,10 @@ class Scheduler:
 
     def _advance(self, job: _QueuedJob) -> None:
         """Finish the job if it is over, or start it if it has waited enough for its venues."""
-        if ending := self._ending(job):
+        ending = self._ending(job)
+        if ending and job.shards:
+            self._stop_job(job, ending)
+        elif ending:
             del self._jobs[job.spec.job]
             for assignment in job.assignments:
                 self._servers[assignment.server].assignments.remove(assignment)
@@ -187,17 +231,16 @@ class Scheduler:
             self._checks_due = [due for due in self._checks_due if due[2].job != job.spec.job]
             heapq.heapify(self._checks_due)
             self._instructions.append(m.FinishJob(job.spec.job, ending))
+            job.stopped = ending
             self._feed_idle()
         elif not job.started and job.first_up_at is not None:
             waited = self._now >= job.first_up_at + job.spec.gather
-            job.started = waited or not job.states["checking"]
+            job.started = waited or not job.first_checks
             if job.started:
                 self._feed_idle()
 
     def _ending(self, job: _QueuedJob) -> Ending | None:
-        if job.shards:
-            return None
-        if not job.backlog:
+        if not job.backlog and not job.shards:
             return "done"
         if job.stopped:
             return job.stopped
@@ -205,7 +248,7 @@ class Scheduler:
             return None
         never_up = job.first_up_at is None
         waited = self._now >= job.last_had_venue + job.spec.patience
-        if waited or not job.states["down"] or (never_up and job.spec.needs_venue_now):
+        if waited or not job.states["down"] or (never_up and job.spec.fail_fast):
             return "unreachable" if never_up else "stranded"
         return None
 
@@ -215,6 +258,7 @@ class Scheduler:
 
     def _feed(self, server: _Server) -> None:
         """Give the server a shard, if it is ready for one and a job has one for it."""
+        self._check_due_jobs(server)
         if server.draining is not None or server.isolating:
             return
         assignment = self._next_assignment(server)
@@ -225,14 +269,15 @@ class Scheduler:
             else:
                 self._idle.pop(server, None)
             return
-        job, last_chance = self._jobs[assignment.job], False
+        job, crashes_left = self._jobs[assignment.job], None
         if job.backlog.has_suspects:
-            suspect, last_chance = job.backlog.take_suspect()
+            suspect, crashes_left = job.backlog.take_suspect()
             items, server.isolating = [suspect], True
         else:
             items = job.backlog.take(_shard_size(job, assignment))
-        start = m.StartShard(assignment, next(self._numbers), items, last_chance)
-        self._shards[start.shard] = start
+        start = m.StartShard(assignment, next(self._numbers), items, crashes_left)
+        self._shards[start.shard] = assignment, set(items)
+        assignment.held += len(items)
         self._idle.pop(server, None)
         server.draining = start.shard
         for holder in (job, server, assignment):
@@ -241,11 +286,28 @@ class Scheduler:
 
     def _next_assignment(self, server: _Server) -> Assignment | None:
         """The earliest job that can use the server. One that has yet to start keeps its turn."""
-        for assignment in server.assignments:
-            job = self._jobs[assignment.job]
-            if job.backlog and not job.stopped and assignment.state in ("checking", "up"):
+        for assignment, job in self._in_line(server):
+            if job.backlog and not assignment.recalled:
                 return assignment if assignment.state == "up" and job.started else None
         return None
+
+    def _check_due_jobs(self, server: _Server) -> None:
+        place = 0
+        for assignment, job in self._in_line(server):
+            if not assignment.is_due:
+                assignment.is_due = True
+                job.first_checks += 1
+                self._instructions.append(m.CheckVenue(assignment))
+            if (place := place + bool(job.backlog)) == JOBS_DUE:
+                return
+
+    def _in_line(self, server: _Server) -> Iterator[tuple[Assignment, _QueuedJob]]:
+        """The jobs that may yet play on the server, in order."""
+        for assignment in server.assignments:
+            job = self._jobs[assignment.job]
+            has_work = (job.backlog or job.shards) and not job.stopped
+            if has_work and assignment.state in ("checking", "up"):
+                yield assignment, job
 
 
 def _weight(assignment: Assignment) -> int:
@@ -256,6 +318,7 @@ def _weight(assignment: Assignment) -> int:
 def _set_state(
     job: _QueuedJob, assignment: Assignment, state: VenueState, cause: str | None
 ) -> None:
+    job.first_checks -= assignment.state == "checking"
     job.states[assignment.state] -= 1
     job.weight -= _weight(assignment)
     assignment.state, assignment.cause = state, cause
@@ -268,6 +331,6 @@ def _shard_size(job: _QueuedJob, assignment: Assignment) -> int:
 
     One unit may cost ten times the mean. The more venues would wait for it, the smaller the part.
     """
-    parts = min(2 * job.states["up"], MOST_PARTS_OF_A_SHARE)
+    parts = min(2 * job.states["up"], MOST_SHARDS_PER_SHARE)
     part = math.ceil(len(job.backlog) * _weight(assignment) / job.weight / parts)
     return min(job.spec.shard_size, max(part, assignment.cap // 4))

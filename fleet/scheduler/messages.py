@@ -1,13 +1,14 @@
 """The events that the scheduler takes, and the instructions that it gives.
 
 A job's conversations are numbered in the order of its plan. The runner answers each `CheckVenue`
-with one `CheckPassed` or `CheckFailed`, and each `StartShard` with one `ShardEnded`.
+with one `CheckPassed` or `CheckFailed`, and each `StartShard` with `ShardAdvanced`s and a
+`ShardEnded`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 Ending = Literal[
@@ -43,11 +44,15 @@ class Assignment:
     state: VenueState = "checking"
     cause: str | None = None
     """Why it is down or out."""
+    is_due: bool = False
+    """Its job's turn on the server has come near, and so it has been sent its first check."""
+    down_since: float = 0.0
     shards: int = 0
-    """Those that it holds now."""
+    held: int = 0
+    """The shards that it holds now, and their conversations that are not yet committed."""
     played: int = 0
-    losses: int = 0
-    """Since it last finished a conversation."""
+    recalled: bool = False
+    """It has been asked for what it has not begun, and gets no more until it has ended the rest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +69,7 @@ class JobAdded:
     """How long the first venue waits for the others, so that a small job is shared too."""
     patience: float = 600.0
     """How long the job waits when every venue is down."""
-    needs_venue_now: bool = False
+    fail_fast: bool = False
     """Give up at once if no venue passes its first check."""
 
 
@@ -112,12 +117,21 @@ class ShardDrained:
 
 
 @dataclass(frozen=True, slots=True)
-class ShardEnded:
+class ShardAdvanced:
+    """Some of a shard's conversations are now committed, or have been given back unplayed."""
+
     shard: int
     finished: Collection[int] = ()
-    """Those of its conversations that are now committed."""
-    crashed: bool = False
-    """The actor or the server went down while it held the shard."""
+    returned: Collection[int] = ()
+    suspects: Mapping[int, int] = field(default_factory=dict)
+    """Of the returned, those that were live when the actor or server crashed, and how often."""
+
+
+@dataclass(frozen=True, slots=True)
+class ShardEnded:
+    """The actor holds none of the shard. Whatever is not finished by now is returned."""
+
+    shard: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +147,7 @@ Event = (
     | CheckFailed
     | VenueLost
     | ShardDrained
+    | ShardAdvanced
     | ShardEnded
     | Tick
 )
@@ -148,9 +163,16 @@ class StartShard:
     assignment: Assignment
     shard: int
     items: Sequence[int]
-    last_chance: bool = False
-    """It holds one conversation, which has crashed alone before. If it does so again, the runner
-    gives up on it and reports it finished."""
+    crashes_left: int | None = None
+    """Set if it is one suspect, played alone. After this many more crashes the runner gives up on
+    the conversation, and reports it finished."""
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    """Have the actor give back the conversations that it has not begun."""
+
+    assignment: Assignment
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,5 +197,5 @@ class FinishJob:
     ending: Ending
 
 
-VenueInstruction = CheckVenue | StartShard | HaltShards | Announce
+VenueInstruction = CheckVenue | StartShard | Recall | HaltShards | Announce
 Instruction = VenueInstruction | FinishJob

@@ -35,17 +35,17 @@ def is_held(path: Path) -> bool:
         return False
 
 
-def wait_until_free(path: Path, seconds: float, *, signed: bytes | None = None) -> bool:
-    """False if the lock is still held after that long. With `signed`, only that holder counts."""
+def wait_until_free(path: Path, seconds: float, *, holder: bytes | None = None) -> bool:
+    """False if the lock is still held after that long. With `holder`, only that holder counts."""
     deadline = time.monotonic() + seconds
-    while is_held(path) and (signed is None or path.read_bytes() == signed):
+    while is_held(path) and (holder is None or path.read_bytes() == holder):
         if time.monotonic() > deadline:
             return False
         time.sleep(POLL_SECONDS)
     return True
 
 
-def sign(lock: IO[bytes], content: bytes) -> None:
+def write_holder(lock: IO[bytes], content: bytes) -> None:
     """Replace what a held lock's file contains, to tell other processes who holds it."""
     lock.truncate(0)
     lock.write(content)

@@ -7,7 +7,7 @@ from tests.support.lab import GOOD_CELL
 @pytest.fixture
 def refusal(cold_lab, monkeypatch):
     """Submit cell.toml after writing these files, and return what was said."""
-    monkeypatch.setattr(RunnerClient, "connect", lambda _: pytest.fail("a runner was asked for"))
+    monkeypatch.setattr(RunnerClient, "_connect", lambda _: pytest.fail("a runner was asked for"))
     cold_lab.venue("spark", url="http://127.0.0.1:1/v1")
 
     def submit(cell=GOOD_CELL, **files):

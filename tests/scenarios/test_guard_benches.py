@@ -16,13 +16,14 @@ from fleet.plan.cell import plan_cell
 from fleet.testing import play_cases
 from tests.support.lab import PROJECT
 from tests.support.server import ModelServer, error, flatten
+from tests.support.sessions import Asker
 from workers.bench import Request
 from workers.benches.grounding import Grounding
 from workers.benches.tripwire import Tripwire
 from workers.client.limiter import Limiter
 from workers.conversation import play
 from workers.loader import BenchCode
-from workers.node.session import Client
+from workers.node.messages import SessionSpec
 from workers.records import transcript_sha256
 from workers.settings import ModelSettings, Venue
 from workers.standin.rules import stand_in
@@ -137,7 +138,7 @@ async def over_http(bench, cases, kind, answer):
     with ModelServer(latency=0, answer=answer) as server:
         venue = Venue(kind=kind, url=server.url, model=server.model, concurrency=4)
         settings = ModelSettings(name=server.model)
-        client = Client(venue, settings, {}, Limiter(4), reuse=False, budgeted=False)
+        client = Asker(SessionSpec(venue, settings), Limiter(4))
         try:
             return [await play(bench, case, 0, client.complete) for case in cases]
         finally:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from tests.support.server import ModelServer
+from workers.clock import now
 from workers.node.endpoint import Endpoint
 from workers.node.lease import Lease
 from workers.node.messages import Checked, SessionSpec
@@ -13,11 +14,12 @@ from workers.settings import ModelSettings, Venue
 @asynccontextmanager
 async def served_endpoint(**settings):
     """An endpoint whose lease is kept up, its server, and a function that opens a session."""
-    lease = Lease(1)
+    lease = Lease(5)
     endpoint = Endpoint(lease)
 
     async def keep_lease():
-        while lease.renew(1):  # noqa: ASYNC110
+        while True:
+            lease.renew(now())
             await asyncio.sleep(1)
 
     async def open_session(name, *, cap=None, budgeted=False, reuse=False, **venue):
@@ -28,7 +30,7 @@ async def served_endpoint(**settings):
         assert isinstance(await endpoint.check(name), Checked)
 
     async with ModelServer(**settings) as server:
-        lease.renew(1)
+        lease.renew(now())
         keeping = asyncio.create_task(keep_lease())
         try:
             yield endpoint, server, open_session

@@ -6,6 +6,7 @@ import functools
 from tests.support.simulation import simulated
 from workers.bench import Request
 from workers.client.limiter import Limiter
+from workers.client.retries import Requester
 from workers.node.messages import SessionSpec
 from workers.node.session import VenueSession
 from workers.settings import ModelSettings, Venue
@@ -14,6 +15,9 @@ from workers.settings import ModelSettings, Venue
 class Asker(VenueSession):
     async def ask(self, text, trial=0, **fields):
         return await self.complete(Request([{"role": "user", "content": text}], **fields), trial)
+
+    async def complete(self, request, trial, requester=None):
+        return await super().complete(request, trial, requester or Requester())
 
     async def ask_all(self, texts):
         """Each one's completion or fault."""
@@ -29,14 +33,13 @@ class Connector:
     def __call__(
         self, *, settings=None, secrets=None, limiter=None, reuse=False, budgeted=False, **venue
     ):
-        may_send = venue.pop("may_send", lambda: True)
         server = self.server
         usual = {"kind": "vllm", "url": server.url, "model": server.model, "concurrency": 8}
         venue = Venue(**usual | venue)
         model = ModelSettings(name="m", **{"seed": 1} if settings is None else settings)
         limiter = limiter or Limiter(venue.concurrency)
         spec = SessionSpec(venue, model, secrets or {}, reuse=reuse, budgeted=budgeted)
-        self.sessions.append(Asker(spec, limiter, may_send))
+        self.sessions.append(Asker(spec, limiter))
         return self.sessions[-1]
 
 

@@ -5,11 +5,9 @@ import contextvars
 import functools
 import os
 import pickle
-import shutil
 import tempfile
 import time
 from contextlib import AsyncExitStack, ExitStack
-from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -107,6 +105,11 @@ class SimulatedCluster:
     async def nodes(self):
         return self._nodes
 
+    async def is_reachable(self, node):
+        is_cut = self._cut_until.get(node.name, 0) > asyncio.get_running_loop().time()
+        await asyncio.sleep(2 if is_cut else TRAVEL_SECONDS)
+        return not is_cut
+
     async def start_actor(self, node, address, lease):
         self.actors.append(SimulatedActor(self, node, lease))
         return self.actors[-1]
@@ -158,16 +161,18 @@ class SimulatedLab(LabFiles, AsyncExitStack):
         venues = load_venues(self.folder / "venues.toml").venues
         return Job(**{"folder": cell.folder, "venues": venues} | options)
 
-    def run(self, task):
+    def run(self, task, loading=None):
         """Give the runner a task. What this returns resolves to its `Ended`."""
         stop = self._stops[task.key] = asyncio.Future()
-        return self.process.spawn(self.runner.run_task(task, self.events.append, stop))
+        return self.process.spawn(self.runner.run_task(task, self.events.append, stop, loading))
 
     def play(self, cell, **options):
         return self.run(self.job(cell, **options))
 
-    def stop(self, cell, ending="interrupted"):
-        self._stops[str(cell.folder)].set_result(ending)
+    def stop(self, cell_or_task, ending="interrupted"):
+        self._stops[getattr(cell_or_task, "key", None) or str(cell_or_task.folder)].set_result(
+            ending
+        )
 
     def progress(self, cell):
         return self.runner.progress().get(str(cell.folder))
@@ -210,17 +215,21 @@ def _in_one_process(lab):
     def own_actor():
         return next(each for each in lab.cluster.actors if each.main is Process.current())
 
-    scratch = Path(tempfile.mkdtemp(prefix="benches-", dir=lab.folder))
     patches = ExitStack()
     for owner, name, replacement in (
         (actor, "_prepare_process", lambda: None),
         (actor, "source_version", lambda: actors.VERSION),
-        (actor, "tempfile", SimpleNamespace(mkdtemp=lambda prefix: scratch)),
+        (actor, "tempfile", SimpleNamespace(mkdtemp=lambda prefix: _scratch().name)),
         (actor, "shutil", SimpleNamespace(rmtree=lambda *_, **__: None)),
         (os, "_exit", lambda _: own_actor().crash()),
         (os, "fsync", lambda _: None),
         (time, "sleep", lambda seconds: own_actor().main.pause(seconds)),
     ):
         patches.enter_context(mock.patch.object(owner, name, replacement))
-    patches.callback(shutil.rmtree, scratch)
     return patches
+
+
+@functools.cache
+def _scratch():
+    """All actors unpack benches here, so that each bench is imported only once."""
+    return tempfile.TemporaryDirectory(prefix="fleet-benches-")

@@ -18,7 +18,7 @@ class Health:
         self.answered_at = -math.inf
         self.fault: VenueDown | None = None
         """Why the venue is down, or `None` while it is up. Any thread may read it."""
-        self._waits: set[asyncio.Timeout] = set()
+        self._waits: dict[asyncio.Timeout, None] = {}  # a set that keeps its order
 
     def answered(self, sent_at: float, now: float) -> None:
         self.good_since = max(self.good_since, sent_at)
@@ -28,8 +28,9 @@ class Health:
         """End every wait. The first fault is kept, unless a `VenueOut` follows a `VenueDown`."""
         if self.fault is None or not isinstance(self.fault, type(fault)):
             self.fault = fault
-        while self._waits:
-            self._waits.pop().reschedule(0)
+        waits, self._waits = self._waits, {}
+        for wait in waits:
+            wait.reschedule(0)
 
     def recover(self) -> None:
         self.fault = None
@@ -43,11 +44,11 @@ class Health:
         """Await it, or raise the fault if the venue goes down meanwhile. Call `require` first."""
         try:
             async with asyncio.timeout(None) as wait:
-                self._waits.add(wait)
+                self._waits[wait] = None
                 try:
                     await something
                 finally:
-                    self._waits.discard(wait)
+                    self._waits.pop(wait, None)
         except TimeoutError:
             self.require()
             raise VenueDown("the venue went down while the request waited") from None

@@ -3,24 +3,36 @@
 from __future__ import annotations
 
 import asyncio
-from collections import OrderedDict, deque
+import heapq
+import math
+from collections import deque
 from collections.abc import Callable
+from itertools import count
 
 from workers import clock
 
 CALM = 1.0
 """Seconds without pushback before a slowed limiter starts to climb."""
+FIRST = -math.inf
+"""The priority that goes ahead of all others."""
 
 
 class Limiter:
-    """Hands out a server's slots in order of arrival. All its sessions share one limiter."""
+    """Hands out a server's slots, by priority and then in order of arrival.
 
-    def __init__(self, cap: int) -> None:
-        self.in_flight = 0
+    All the server's sessions share one limiter. No slot is given while `may_send` is false; call
+    `wake` when it turns true.
+    """
+
+    def __init__(self, cap: int, may_send: Callable[[], bool] = lambda: True) -> None:
+        self.in_flight = self.waiting = 0
         self.on_change: Callable[[], None] = lambda: None
         """Called whenever `waiting` falls."""
         self._cap = cap
-        self._queue: OrderedDict[asyncio.Future[None], float] = OrderedDict()
+        self._may_send = may_send
+        self._queue: list[tuple[float, int, asyncio.Future[None], float]] = []
+        """A heap of turns, each with its spacing. Cancelled ones stay until they reach the top."""
+        self._arrivals = count()
         self._idlers: deque[asyncio.Future[None]] = deque()
         self._closed_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
@@ -37,46 +49,63 @@ class Limiter:
     @cap.setter
     def cap(self, cap: int) -> None:
         self._cap = cap
-        self._admit()
+        self.wake()
 
     @property
     def limit(self) -> int:
         """The slots on offer now: the cap, or fewer after the server has pushed back."""
         return min(self._cap, self._slowed_to or self._cap)
 
-    @property
-    def waiting(self) -> int:
-        return len(self._queue)
-
-    async def acquire(self, spacing: float = 0.0, *, urgent: bool = False) -> None:
-        """Take a slot. Nobody else starts for `spacing` seconds; `urgent` skips the queue."""
-        if not self._queue and self._is_open():
+    async def acquire(self, spacing: float = 0.0, priority: float = 0.0) -> None:
+        """Take a slot, lowest `priority` first. Nobody else starts for `spacing` seconds."""
+        if not self.waiting and self._is_open():
             self._take(spacing)
             return
         turn = asyncio.get_running_loop().create_future()
-        self._queue[turn] = spacing
-        if urgent:
-            self._queue.move_to_end(turn, last=False)
-        self._admit()
+        heapq.heappush(self._queue, (priority, next(self._arrivals), turn, spacing))
+        self.waiting += 1
+        self.wake()
         try:
             await turn
         except asyncio.CancelledError:
-            if turn.done() and not turn.cancelled():
-                self.release()
-            elif self._queue.pop(turn, None) is not None:
+            if turn.cancelled():
+                self.waiting -= 1
                 self.on_change()
+            else:
+                self.release()
             raise
 
     def release(self) -> None:
+        """Free a slot. Its holder has until it next waits to ask again, at its own priority."""
         self.in_flight -= 1
-        self._admit()
+        if self._queue or self._idlers:
+            asyncio.get_running_loop().call_soon(self.wake)
 
     def wait_idle(self) -> asyncio.Future[None]:
         """Resolves when a slot would otherwise stand empty. It does not count as waiting."""
         idler = asyncio.get_running_loop().create_future()
         self._idlers.append(idler)
-        asyncio.get_running_loop().call_soon(self._admit)
+        asyncio.get_running_loop().call_soon(self.wake)
         return idler
+
+    def wake(self) -> None:
+        """Give out whatever slots are free."""
+        if not self._queue and not self._idlers:
+            return
+        waited, asked_at = self.waiting, clock.now()
+        while self._queue and self._is_open():
+            _, _, turn, spacing = heapq.heappop(self._queue)
+            if not turn.cancelled():
+                self.waiting -= 1
+                self._take(spacing)
+                turn.set_result(None)
+        if self.waiting < waited:
+            self.on_change()
+        due = self._closed_until
+        if self._idlers and not self._queue and self._is_open():
+            self._wake_an_idler()
+        elif (self._queue or self._idlers) and due > asked_at and not self._timer:
+            self._timer = asyncio.get_running_loop().call_at(due, self._reopen, due)
 
     def slow(self, pause: float = 0.0) -> None:
         """The server pushed back on a request that still holds its slot.
@@ -101,27 +130,14 @@ class Limiter:
             self._answers, self._step = 0, self._step * 2
 
     def _is_open(self) -> bool:
-        return self.in_flight < self.limit and clock.now() >= self._closed_until
+        return (
+            self.in_flight < self.limit and clock.now() >= self._closed_until and self._may_send()
+        )
 
     def _take(self, spacing: float) -> None:
         self.in_flight += 1
         if spacing:
             self._closed_until = clock.now() + spacing
-
-    def _admit(self) -> None:
-        waited = len(self._queue)
-        while self._queue and self._is_open():
-            turn, spacing = self._queue.popitem(last=False)
-            if not turn.cancelled():
-                self._take(spacing)
-                turn.set_result(None)
-        if len(self._queue) < waited:
-            self.on_change()
-        if self._idlers and not self._queue and self._is_open():
-            self._wake_an_idler()
-        elif (self._queue or self._idlers) and self.in_flight < self.limit and not self._timer:
-            due = self._closed_until
-            self._timer = asyncio.get_running_loop().call_at(due, self._reopen, due)
 
     def _wake_an_idler(self) -> None:
         while self._idlers:
@@ -129,11 +145,11 @@ class Limiter:
             if not idler.done():
                 idler.set_result(None)
                 # Look again once it has had its turn to take the slot.
-                idler.get_loop().call_soon(self._admit)
+                idler.get_loop().call_soon(self.wake)
                 return
 
     def _reopen(self, due: float) -> None:
         self._timer = None
         if self._closed_until == due:  # a timer may fire a clock tick early
             self._closed_until = 0.0
-        self._admit()
+        self.wake()

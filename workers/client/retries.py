@@ -6,7 +6,7 @@ import asyncio
 import math
 import random
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from workers import clock
 from workers.bench import Request
@@ -48,12 +48,25 @@ _SUSPECT = (Cause.TIMEOUT, Cause.UNREACHABLE, Cause.INVALID, Cause.FORBIDDEN, Ca
 
 
 @dataclass(slots=True)
+class Requester:
+    """The conversation that makes a request, as far as the endpoint needs to know it."""
+
+    began_at: float = field(default_factory=clock.now)
+    """The earliest to begin is the first to get a slot, so that conversations finish in turn."""
+    sent: int = 0
+    """Its attempts so far, over all its requests."""
+    outages: int = 0
+    """How often the venue has gone down while it was answering the latest of them."""
+
+
+@dataclass(slots=True)
 class PendingRequest:
     """An encoded request, through however many attempts."""
 
     body: bytes
     max_tokens: int
     timeout: float
+    requester: Requester = field(default_factory=Requester)
     probe: bool = False
     """A probe skips the queues, and is sent even while the venue is down."""
     attempts: int = 0

@@ -10,10 +10,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from workers import limits
+from workers import clock, limits
 from workers.client.errors import Fault
 from workers.client.health import Health
 from workers.client.limiter import Limiter
+from workers.client.retries import PendingRequest
 from workers.records import Completion
 from workers.usage import Tokens
 
@@ -25,7 +26,8 @@ AUDIT_EVERY = 100
 MEMORY_BYTES = 64 * limits.MEGABYTE
 ENTRY_BYTES = 400
 """What an entry takes beside its reply."""
-LONGEST_DEFERRAL = 60.0
+LONGEST_DEFERRAL = 10.0
+"""From when a conversation begins, the seconds for which its repeats may wait for the proof."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ class Reuse:
 
     def __init__(
         self,
-        send: Callable[[bytes], Awaitable[Completion]],
+        send: Callable[[PendingRequest], Awaitable[Completion]],
         limiter: Limiter,
         health: Health,
         on: bool,
@@ -64,23 +66,23 @@ class Reuse:
         self._in_flight: dict[bytes, asyncio.Future[Fault | None]] = {}
         self._trying: set[bytes] = set()
         self._proven: set[bytes] = set()
-        self._deferred: set[asyncio.Future[None]] = set()
+        self._deferred: dict[asyncio.Future[None], None] = {}  # a set that keeps its order
         self._repeats = 0
 
-    async def complete(self, body: bytes) -> Completion:
+    async def complete(self, request: PendingRequest) -> Completion:
         """The reply to a request that is meant to repeat."""
         if self.state in ("off", "broken"):
-            return await self._send(body)
-        key = hashlib.sha256(body).digest()
+            return await self._send(request)
+        key = hashlib.sha256(request.body).digest()
         if self.state == "proving" and self._is_repeat(key):
             if self._adds_proof(key):
-                return await self._prove(key, body)
-            await self._defer()
+                return await self._prove(key, request)
+            await self._defer(request.requester.began_at + LONGEST_DEFERRAL)
         if self.state == "on" and self._is_repeat(key):
             self._repeats += 1
             if self._repeats % AUDIT_EVERY and (shared := await self._share(key)):
                 return shared
-        return await self._ask(key, body)
+        return await self._ask(key, request)
 
     def start_over(self) -> None:
         """Forget the replies and the proof, as the venue's identity has changed."""
@@ -95,24 +97,26 @@ class Reuse:
         wanted = len(self._trying) + len(self._proven) < PROOFS
         return wanted and key not in self._trying and key not in self._proven
 
-    async def _prove(self, key: bytes, body: bytes) -> Completion:
+    async def _prove(self, key: bytes, request: PendingRequest) -> Completion:
         self._trying.add(key)
         try:
-            return await self._ask(key, body)
+            return await self._ask(key, request)
         finally:
             self._trying.discard(key)
 
-    async def _defer(self) -> None:
+    async def _defer(self, deadline: float) -> None:
         """Hold a repeat that would prove nothing until the proof ends or a slot stands empty."""
+        if clock.now() >= deadline:
+            return
         self._health.require()
         idle = self._limiter.wait_idle()
-        self._deferred.add(idle)
-        timer = idle.get_loop().call_later(LONGEST_DEFERRAL, _resolve, idle)
+        self._deferred[idle] = None
+        timer = idle.get_loop().call_at(deadline, _resolve, idle)
         try:
             await self._health.wait(idle)
         finally:
             timer.cancel()
-            self._deferred.discard(idle)
+            del self._deferred[idle]
 
     async def _share(self, key: bytes) -> Completion | None:
         """The first reply, once it is in. `None` if its sender gave up, or reuse has ended."""
@@ -128,13 +132,13 @@ class Reuse:
                 raise type(fault)(*fault.args)
         return None
 
-    async def _ask(self, key: bytes, body: bytes) -> Completion:
+    async def _ask(self, key: bytes, request: PendingRequest) -> Completion:
         leads = key not in self._in_flight
         if leads:
             self._in_flight[key] = asyncio.get_running_loop().create_future()
         fault = None
         try:
-            completion = await self._send(body)
+            completion = await self._send(request)
         except Fault as caught:
             fault = caught
             raise

@@ -80,6 +80,8 @@ class Transport:
         self._headers = httpx.Headers(_COMMON_HEADERS | headers | own)
         self._pool: AiohttpTransport | None = None
         self._urls: dict[str, httpx.URL] = {}
+        self._deadlines: dict[asyncio.Timeout, None] = {}
+        """Of the exchanges under way, less those that `drop` has ended."""
 
     async def exchange(self, url: str, body: bytes | None, seconds: float) -> Response:
         """POST a body, or GET without one. Raises `AttemptError` if no response comes in time."""
@@ -91,20 +93,34 @@ class Transport:
             content=body,
             extensions=EXTENSIONS,
         )
+        deadline = asyncio.timeout(seconds)
+        self._deadlines[deadline] = None
         try:
-            async with asyncio.timeout(seconds):
+            async with deadline:
                 response = await pool.handle_async_request(request)
                 raw = await _read(response)
         except TimeoutError:
-            error = AttemptError(Cause.TIMEOUT, f"waited {seconds:g} s", tokens=None)
+            if deadline in self._deadlines:
+                error = AttemptError(Cause.TIMEOUT, f"waited {seconds:g} s", tokens=None)
+            else:
+                error = AttemptError(Cause.DROPPED, "as its actor's lease ran out", tokens=None)
         except (httpx.HTTPError, aiohttp.ClientError, OSError, UnicodeError) as caught:
             error = connection_error(caught)
         else:
             if raw is not None:
                 return Response(url, response.status_code, response.headers, raw, _decode(raw))
             error = AttemptError(Cause.OVERSIZED, tokens=None)
+        finally:
+            self._deadlines.pop(deadline, None)
         error.url = url
         raise error
+
+    def drop(self) -> None:
+        """End every exchange under way, as if its connection had been lost."""
+        deadlines, self._deadlines = self._deadlines, {}
+        for deadline in deadlines:
+            if not deadline.expired():
+                deadline.reschedule(0)
 
     async def aclose(self) -> None:
         if self._pool:

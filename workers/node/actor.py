@@ -9,17 +9,15 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from workers.blame import blame
-from workers.client.errors import VenueDown
 from workers.clock import now
 from workers.node.endpoint import Endpoint
-from workers.node.lease import Lease
+from workers.node.lease import GRACE_SECONDS, RENEWAL_SECONDS, Lease
 from workers.node.messages import (
     BenchSpec,
     Checked,
@@ -34,13 +32,11 @@ from workers.node.player import Player
 from workers.node.version import REAL_HOME, source_version
 from workers.settings import KINDS
 
-GRACE_SECONDS = 2.0
-"""How long a halt waits for requests in flight, whose tokens would otherwise be unknown."""
 WATCHDOG_SECONDS = 0.2
 SWITCH_SECONDS = 0.0005
-"""The event loop waits this long for a harness's threads at each socket, with slots empty."""
-YOUNG_OBJECTS = 20_000
-"""Between collections. At Python's default, live conversations are walked again and again."""
+"""The GIL's switch interval. At Python's default, a bench's threads starve the event loop."""
+GC_THRESHOLD = 20_000
+"""New objects between collections. At the default, live conversations are walked too often."""
 
 JOB_ENDED = Outage("its job has ended", permanent=True)
 
@@ -48,13 +44,13 @@ JOB_ENDED = Outage("its job has ended", permanent=True)
 class Actor:
     """The calls that the runner makes. This is a plain class, which the runner hands to Ray.
 
-    For each job the runner calls `open`, then `check`, then `accept` and `collect` for each
-    shard, and last `close`. Meanwhile it calls `renew` every second. Ray runs `renew` on a thread
-    of its own, so that a busy event loop does not cost the lease.
+    For each job the runner calls `open`, then `check`, then for each shard `accept` and `collect`
+    until the shard ends, and last `close`. Meanwhile it calls `renew` every second. Ray runs
+    `renew` on a thread of its own, so that a busy event loop does not cost the lease.
     """
 
-    def __init__(self, lease: int) -> None:
-        self._lease = Lease(lease)
+    def __init__(self, lease_seconds: float) -> None:
+        self._lease = Lease(lease_seconds)
         self._endpoint = Endpoint(self._lease)
         self._player = Player(self._endpoint)
         self._checks: dict[str, asyncio.Task[Checked | Outage]] = {}
@@ -65,7 +61,7 @@ class Actor:
         _prepare_process()
         self._scratch = Path(tempfile.mkdtemp(prefix="fleet-benches-"))
         self._loop = asyncio.get_running_loop()
-        self._loop_ran_at = now()
+        self._loop_ran_at, self._renewals_unseen = now(), 0
         self._tasks = [asyncio.create_task(each) for each in (self._player.run(), self._watchdog())]
         return source_version()
 
@@ -74,14 +70,18 @@ class Actor:
             task.cancel()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    async def renew(self, lease: int, grants: Mapping[str, Decimal]) -> Heartbeat | None:
-        """Extend the lease and raise sessions' allowances. `None` if the lease has expired."""
-        if not self._lease.renew(lease):
-            return None
-        if grants:
-            self._loop.call_soon_threadsafe(self._grant, grants)
-        in_flight = self._endpoint.limiter.in_flight
-        return Heartbeat(self._reports(), in_flight, now() - self._loop_ran_at)
+    async def renew(self, last_sent_at: float, grants: Mapping[str, Decimal]) -> Heartbeat:
+        """Extend the lease, given the last heartbeat's `sent_at`, and raise allowances."""
+        self._lease.renew(last_sent_at)
+        self._loop.call_soon_threadsafe(self._on_renewal, grants)
+        return Heartbeat(
+            self._endpoint.reports(),
+            self._endpoint.limiter.in_flight,
+            blocked_seconds=self._blocked_seconds(),
+            sent_at=now(),
+            lease_valid=self._lease.valid,
+            may_begin=self._player.may_begin(),
+        )
 
     async def open(
         self, session_id: str, spec: SessionSpec, bench: BenchSpec | None = None
@@ -104,8 +104,6 @@ class Actor:
 
     async def check(self, session_id: str) -> Checked | Outage:
         """See that the session's venue gives a real completion, and so may play."""
-        if self._player.is_playing(session_id):
-            await self.halt(session_id)
         if session_id in self._closed:
             return JOB_ENDED
         check = self._checks[session_id] = asyncio.create_task(self._endpoint.check(session_id))
@@ -117,23 +115,27 @@ class Actor:
         await self._player.accept(session_id, shard, items)
 
     async def collect(self, session_id: str, shard: int) -> tuple[ShardResult, Report]:
-        """Wait for a shard to end. The report covers every request that it made."""
-        return await self._player.collect(shard), self._reports()[session_id]
+        """Wait for a shard's next result. The report covers every request behind it."""
+        return await self._player.collect(shard), self._endpoint.reports()[session_id]
 
-    async def halt(self, session_id: str, grace: float = GRACE_SECONDS) -> None:
+    async def recall(self, session_id: str) -> None:
+        """Give back the session's conversations that are only waiting for a slot."""
+        self._player.recall(session_id)
+
+    async def halt(self, session_id: str) -> None:
         """Stop the session's requests, and end its shards with what they have finished."""
         if session_id not in self._endpoint.sessions:
             return
-        self._endpoint.suspend(session_id, VenueDown("it was told to stop"))
-        self._player.give_back_suspended()
-        tasks: set[asyncio.Task[Any]] = self._player.conversations(session_id)
+        self._endpoint.halt(session_id)
+        self._player.wake()
+        tasks: list[asyncio.Task[Any]] = self._player.conversations(session_id)
         if check := self._checks.pop(session_id, None):
-            tasks.add(check)
+            tasks.append(check)
         if tasks:
-            _, unfinished = await asyncio.wait(tasks, timeout=grace)
-            for task in unfinished:
+            await asyncio.wait(tasks, timeout=GRACE_SECONDS)
+            for task in tasks:
                 task.cancel()
-            await asyncio.gather(*unfinished, return_exceptions=True)
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def close(self, session_id: str) -> Report | None:
         """End a session. Returns its final totals, if it was open."""
@@ -141,33 +143,35 @@ class Actor:
         await self.halt(session_id)
         if session_id not in self._endpoint.sessions:
             return None
-        finished = self._player.finished(session_id)
         self._player.remove_bench(session_id)
-        return replace(await self._endpoint.close(session_id), finished=finished)
+        return await self._endpoint.close(session_id)
 
-    def _reports(self) -> dict[str, Report]:
-        return {
-            session_id: replace(report, finished=self._player.finished(session_id))
-            for session_id, report in self._endpoint.reports().items()
-        }
-
-    def _grant(self, grants: Mapping[str, Decimal]) -> None:
-        for session_id in grants.keys() & self._endpoint.sessions:
+    def _on_renewal(self, grants: Mapping[str, Decimal]) -> None:
+        for session_id in filter(grants.__contains__, self._endpoint.sessions):
             self._endpoint.grant(session_id, grants[session_id])
+        self._endpoint.limiter.wake()
         self._player.wake()
 
+    def _blocked_seconds(self) -> float:
+        """Counted in renewals, so that it leaves out any time for which the process was stopped."""
+        self._renewals_unseen += 1
+        return min(now() - self._loop_ran_at, self._renewals_unseen * RENEWAL_SECONDS)
+
     async def _watchdog(self) -> None:
-        """Show that the event loop runs, and drop every request once the lease has expired."""
-        while not self._lease.expired:
-            self._loop_ran_at = now()
+        """Show that the event loop runs, and hang up on the server once the lease has run out."""
+        lapsed_ticks = 0
+        while True:
+            self._loop_ran_at, self._renewals_unseen = now(), 0
+            lapsed_ticks = 0 if self._lease.valid else lapsed_ticks + 1
+            if lapsed_ticks == round(GRACE_SECONDS / WATCHDOG_SECONDS):
+                self._endpoint.drop_requests()
             await asyncio.sleep(WATCHDOG_SECONDS)
-        await asyncio.gather(*(self.halt(each, grace=0) for each in self._endpoint.sessions))
 
 
 def _prepare_process() -> None:
     if REAL_HOME in os.environ:
         os.environ["HOME"] = os.environ[REAL_HOME]
-    gc.set_threshold(YOUNG_OBJECTS)
+    gc.set_threshold(GC_THRESHOLD)
     sys.setswitchinterval(SWITCH_SECONDS)
     # Imported on first use, these could be another version's, if fleet had been upgraded by then.
     for module in ("harness.threads", *(f"providers.{kind}" for kind in KINDS)):

@@ -2,34 +2,45 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import Counter
+from collections.abc import Callable
 from decimal import Decimal
 from itertools import count
 
 from workers.bench import Request
 from workers.client.errors import VenueDown, VenueOut
 from workers.client.limiter import Limiter
+from workers.client.retries import Requester
 from workers.clock import now
 from workers.node.lease import Lease
 from workers.node.messages import Checked, Outage, Report, SessionSpec
-from workers.node.session import VenueSession
+from workers.node.session import CHANGED, VenueSession
 from workers.records import Completion
 
 STALE_IDENTITY_SECONDS = 30.0
 """A server that has not been used for this long may have been replaced."""
+OUTAGES_TO_SUSPECT = 2
+"""A request that the venue goes down on this often may be the cause, and is not sent again."""
 
 
 class Endpoint:
     """Sends every job's requests to one server, under one cap and only while the lease is valid.
 
     Each job has a `VenueSession` here, known by its id, with its own keys, retries and money.
+    While a session's venue is down its calls wait, so that no conversation loses its place. They
+    go on if the same venue passes a check, and fail if the session is halted.
     """
 
     def __init__(self, lease: Lease) -> None:
-        self.limiter = Limiter(1)
-        self._lease = lease
+        self.limiter = Limiter(1, may_send=lambda: lease.valid)
+        self.interruptions = 0
+        """How often calls have been held up by an outage or by the lease."""
+        self.on_outage: Callable[[], None] = lambda: None
         self._sessions: dict[str, VenueSession] = {}
         self._users: Counter[str] = Counter()
+        self._verdicts: dict[str, asyncio.Future[bool]] = {}
+        """For each session that is down or halted: whether its waiting calls may go on."""
         self._sequence = count()
 
     @property
@@ -38,27 +49,35 @@ class Endpoint:
         return list(self._sessions)
 
     def open(self, session_id: str, spec: SessionSpec) -> None:
-        self._sessions[session_id] = VenueSession(spec, self.limiter, lambda: self._lease.valid)
+        self._sessions[session_id] = VenueSession(spec, self.limiter)
         self._set_cap()
 
     async def close(self, session_id: str) -> Report:
         """End a session, and return its final totals."""
+        self.halt(session_id)
         session = self._sessions.pop(session_id)
-        del self._users[session_id]
+        del self._users[session_id], self._verdicts[session_id]
         await session.aclose()
         self._set_cap()
         return self._report(session)
 
     async def check(self, session_id: str) -> Checked | Outage:
-        """Ask the venue for its identity and a real completion. Passing ends a suspension."""
+        """Ask the venue for its identity and a real completion. If it passes, it is up again."""
+        session = self._sessions[session_id]
+        before = session.identity
         try:
-            return await self._sessions[session_id].check()
+            checked = await session.check()
         except VenueDown as fault:
-            self.suspend(session_id, fault)
+            session.health.fail(fault)
             return _outage(fault)
+        if before not in (None, checked.identity):
+            self.halt(session_id, VenueDown(CHANGED))
+        elif (verdict := self._verdicts.pop(session_id, None)) and not verdict.done():
+            verdict.set_result(True)
+        return checked
 
     async def acquire(self, session_id: str) -> None:
-        """Put a session in use until `release`. It is suspended if its server has changed."""
+        """Put a session in use until `release`. It goes down if its server has changed."""
         session = self._sessions[session_id]
         idle_seconds = 0 if self._users[session_id] else now() - session.health.answered_at
         try:
@@ -73,18 +92,45 @@ class Endpoint:
         self._users -= Counter([session_id])
         self._set_cap()
 
-    async def complete(self, session_id: str, request: Request, trial: int) -> Completion:
-        """Ask the model. Raises only a `Fault`."""
-        return await self._sessions[session_id].complete(request, trial)
+    async def complete(
+        self, session_id: str, requester: Requester, request: Request, trial: int
+    ) -> Completion:
+        """Ask the model, through any outage that the venue comes back from. Raises a `Fault`."""
+        session, requester.outages = self._sessions[session_id], 0
+        while True:
+            sent = requester.sent
+            try:
+                return await session.complete(request, trial, requester)
+            except VenueDown as fault:
+                verdict = self._verdict(session_id)
+                if verdict.done():
+                    raise
+                session.health.fail(fault)
+                self.interruptions += 1
+                self.on_outage()
+                if isinstance(fault, VenueOut):
+                    raise
+                requester.outages += requester.sent > sent
+                if requester.outages >= OUTAGES_TO_SUSPECT or not await asyncio.shield(verdict):
+                    raise
 
-    def suspend(self, session_id: str, fault: VenueDown) -> None:
-        """Fail the session's waiting and future requests, until it passes a check."""
-        self._sessions[session_id].health.fail(fault)
+    def halt(self, session_id: str, fault: VenueDown | None = None) -> None:
+        """Fail the session's waiting and future calls, until it passes a check."""
+        self._sessions[session_id].health.fail(fault or VenueDown("it was told to stop"))
+        if not (verdict := self._verdict(session_id)).done():
+            verdict.set_result(False)
+        self.on_outage()
 
     def outage(self, session_id: str) -> Outage | None:
-        """Why the session is suspended, if it is."""
+        """Why the session is down or halted, if it is."""
         fault = self._sessions[session_id].health.fault
         return _outage(fault) if fault else None
+
+    def drop_requests(self) -> None:
+        """Hang up on every request in flight. Each is sent again when the lease allows."""
+        self.interruptions += 1
+        for session in self._sessions.values():
+            session.drop_requests()
 
     def grant(self, session_id: str, total: Decimal) -> None:
         """Raise the dollars that the session may spend in all."""
@@ -96,6 +142,9 @@ class Endpoint:
     def reports(self) -> dict[str, Report]:
         """The totals of each open session. Any thread may call this."""
         return {name: self._report(session) for name, session in self._sessions.copy().items()}
+
+    def _verdict(self, session_id: str) -> asyncio.Future[bool]:
+        return self._verdicts.setdefault(session_id, asyncio.Future())
 
     def _report(self, session: VenueSession) -> Report:
         meter = session.meter

@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
+import math
+
 from workers.clock import now
 
-LEASE_SECONDS = 5.0
 RENEWAL_SECONDS = 1.0
+GRACE_SECONDS = 2.0
+"""How long requests in flight may go on once an actor must stop, so that their tokens are known."""
 
 
 class Lease:
-    """Valid from its first renewal until one comes too late. It cannot be renewed after that.
+    """Valid for `seconds` from the last heartbeat that the runner is known to have received.
 
-    A renewal that a network fault has delayed may arrive when the runner has given the work away.
+    It is counted by the actor's own clock, from before the renewal was sent. So a renewal that the
+    network has held back cannot let an actor send when the runner has given its work away, and a
+    lease that has run out can safely be renewed.
     """
 
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self._expires_at: float | None = None
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._expires_at = -math.inf
 
     @property
     def valid(self) -> bool:
-        return self._expires_at is not None and not self.expired
+        return now() < self._expires_at
 
-    @property
-    def expired(self) -> bool:
-        return self._expires_at is not None and now() >= self._expires_at
-
-    def renew(self, number: int) -> bool:
-        """False if it has expired, or `number` is another lease's."""
-        if number != self.number or self.expired:
-            return False
-        self._expires_at = now() + LEASE_SECONDS
-        return True
+    def renew(self, heartbeat_sent_at: float) -> None:
+        self._expires_at = max(self._expires_at, heartbeat_sent_at + self._seconds)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -28,6 +27,11 @@ class SessionSpec:
     """Requests wait until the runner has granted the money for them."""
     cap: int | None = None
     """Replaces the venue's cap, for as long as this job has the server to itself."""
+
+    def __post_init__(self) -> None:
+        # A node is sent the keys of its own venue, and of no other.
+        own = {name: key for name, key in self.secrets.items() if name in self.venue.secret_names}
+        object.__setattr__(self, "secrets", own)
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,6 @@ class Report:
     sequence: int = -1
     """Reports can overtake each other; the highest is the latest."""
     usage: Usage = field(default_factory=Usage)
-    finished: Counter[Status] = field(default_factory=Counter)
-    """Conversations that have ended, whether or not the runner has collected them."""
     errors: Mapping[str, int] = field(default_factory=dict)
     latency: Sequence[int] = ()
     latency_seconds: float = 0.0
@@ -97,14 +99,19 @@ class Heartbeat:
     in_flight: int
     blocked_seconds: float
     """How long the actor's event loop has been kept from running."""
+    sent_at: float
+    """By the actor's clock. The next renewal gives it back; see `Lease`."""
+    lease_valid: bool
+    may_begin: Mapping[int, int]
+    """For each shard, how many of its conversations are likely to have begun by the next one."""
 
 
 @dataclass(frozen=True)
 class ShardResult:
-    """The conversations of a shard that were played to an end. The rest are still pending."""
+    """What has become of some of a shard's conversations since its last result."""
 
     content: bytes | None = None
-    """Their Parquet file, if there are any."""
+    """The Parquet file of those that were played to an end, if there are any."""
     statuses: Mapping[int, Status] = field(default_factory=dict)
     """By `Item.number`."""
     raised: int = 0
@@ -113,5 +120,10 @@ class ShardResult:
     """How many asked the model and were scored."""
     rejection: str | None = None
     """The cause of one that was rejected."""
+    returned: Sequence[int] = ()
+    """Those that the actor has let go of, unplayed."""
+    suspects: Mapping[int, int] = field(default_factory=dict)
+    """Of those, the ones whose request the venue went down on, and how many times it did."""
     outage: Outage | None = None
-    """Why the rest were not played."""
+    """The venue has gone down."""
+    is_last: bool = True

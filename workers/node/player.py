@@ -3,83 +3,81 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter, deque
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import get_args
 
+from workers import limits
 from workers.bench import Bench
 from workers.client.errors import REPORT_IT, VenueDown, VenueOut
+from workers.client.retries import Requester
 from workers.conversation import play, plays_in_thread
-from workers.node import shard
 from workers.node.endpoint import Endpoint
-from workers.node.messages import BenchSpec, Item, Outage, ShardResult
-from workers.records import Conversation, Status
+from workers.node.held_shard import HeldShard
+from workers.node.messages import BenchSpec, Item, ShardResult
+from workers.records import Conversation
 
 CONVERSATIONS_PER_SLOT = 32
 """Many conversations may wait on one shared request, so far more are live than there are slots."""
-LEAST_ROOM = 512
+LEAST_LIVE_LIMIT = 512
 """Live conversations, however low the cap: until reuse is proved, most of them wait for that."""
 THREADS_PER_SLOT = 8
+MOST_BYTES = 128 * limits.MEGABYTE
+"""No conversation begins while the calls of live and uncollected ones come to more than this."""
 
 
 @dataclass(eq=False)
-class _LoadedBench:
-    spec: BenchSpec
-    bench: Bench
-    finished: Counter[Status]
-    shards: int = 0
-    """Those that have conversations waiting or live."""
-    live: set[asyncio.Task[Conversation]] = field(default_factory=set)
-
-
-@dataclass(eq=False)
-class _Shard:
-    session_id: str
-    loaded: _LoadedBench
-    unfinished: int
-    played: list[tuple[Item, Conversation]] = field(default_factory=list)
-    outage: Outage | None = None
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
+class _LiveConversation:
+    shard: HeldShard
+    item: Item
+    interruptions: int
+    """The endpoint's count when it began."""
+    requester: Requester = field(default_factory=Requester)
+    size: int = 0
 
 
 class Player:
     """Plays shards, and begins conversations just fast enough to keep the endpoint's slots full.
 
-    A job's bench goes by the id of the endpoint's session that answers it. When that session is
-    suspended, its shards end with the conversations that have finished.
+    A job's bench goes by the id of the endpoint's session that answers it. When that session goes
+    down, the conversations that have not begun are given back.
     """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._benches: dict[str, _LoadedBench] = {}
-        self._shards: dict[int, _Shard] = {}
-        self._waiting: deque[tuple[_Shard, Item]] = deque()
-        self._live = 0
+        self._benches: dict[str, tuple[BenchSpec, Bench]] = {}
+        self._shards: dict[int, HeldShard] = {}
+        self._waiting: deque[tuple[HeldShard, Item]] = deque()
+        self._live: dict[asyncio.Task[Conversation], _LiveConversation] = {}
+        """In the order in which they began."""
+        self._live_bytes = 0
+        self._begun = self._begun_at_last_heartbeat = 0
         self._changed = asyncio.Event()
         self._drained = asyncio.Event()
+        self._arrival = asyncio.Event()
         endpoint.limiter.on_change = self.wake
+        endpoint.on_outage = self._pass_on_outages
 
     def add_bench(self, session_id: str, spec: BenchSpec, bench: Bench) -> None:
-        # Every key is there from the start, as another thread copies the counter.
-        finished: Counter[Status] = Counter(dict.fromkeys(get_args(Status), 0))
-        self._benches[session_id] = _LoadedBench(spec, bench, finished)
+        self._benches[session_id] = spec, bench
 
     def remove_bench(self, session_id: str) -> None:
         self._benches.pop(session_id, None)
+        self._shards = {
+            n: held for n, held in self._shards.items() if held.session_id != session_id
+        }
 
-    def finished(self, session_id: str) -> Counter[Status]:
-        """How many of the session's conversations have ended. Any thread may call this."""
-        loaded = self._benches.get(session_id)
-        return loaded.finished.copy() if loaded else Counter()
+    def conversations(self, session_id: str) -> list[asyncio.Task[Conversation]]:
+        """The session's live conversations, oldest first. One that is cancelled is given back."""
+        return [task for task, live in self._live.items() if live.shard.session_id == session_id]
 
-    def is_playing(self, session_id: str) -> bool:
-        return session_id in self._benches and self._benches[session_id].shards > 0
-
-    def conversations(self, session_id: str) -> set[asyncio.Task[Conversation]]:
-        """The session's live conversations. One that is cancelled counts as not played."""
-        return set(self._benches[session_id].live) if session_id in self._benches else set()
+    def may_begin(self) -> dict[int, int]:
+        """`Heartbeat.may_begin`, by the pace since the last call. Any thread may call this."""
+        begun = self._begun
+        pace, self._begun_at_last_heartbeat = begun - self._begun_at_last_heartbeat, begun
+        soon = 2 * max(pace, self._endpoint.limiter.cap)
+        return {number: held.begun + soon for number, held in self._shards.copy().items()}
 
     def wake(self) -> None:
         """Look again at what may begin, and at what must be given back."""
@@ -87,19 +85,35 @@ class Player:
 
     async def accept(self, session_id: str, number: int, items: Sequence[Item]) -> None:
         """Take a shard. Returns when nearly all of it has begun, so that the next should come."""
+        held = self._shards[number] = HeldShard(
+            session_id, self._benches[session_id][0], len(items)
+        )
+        self._arrival.set()
         await self._endpoint.acquire(session_id)
-        loaded = self._benches[session_id]
-        loaded.shards += 1
-        accepted = self._shards[number] = _Shard(session_id, loaded, len(items))
-        self._waiting.extend((accepted, item) for item in items)
+        self._waiting.extend((held, item) for item in items)
         self._drained.clear()
         self.wake()
         await self._drained.wait()
 
     async def collect(self, number: int) -> ShardResult:
-        """Wait for an accepted shard to end, and hand it over."""
-        await self._shards[number].ended.wait()
-        return _result(self._shards.pop(number))
+        """Wait for a shard's next result. This call may overtake `accept` on its way here."""
+        while number not in self._shards:
+            self._arrival.clear()
+            await self._arrival.wait()
+        result = await self._shards[number].next_result()
+        if result.is_last:
+            del self._shards[number]
+        self.wake()
+        return result
+
+    def recall(self, session_id: str) -> None:
+        """Give back the conversations that have sent nothing, but keep one for each slot."""
+        live = self.conversations(session_id)
+        for task in live[self._endpoint.limiter.cap :]:
+            if not self._live[task].requester.sent:
+                task.cancel()
+        self._give_back(lambda held: held.session_id == session_id)
+        self.wake()
 
     async def run(self) -> None:
         """Begin waiting conversations, until cancelled."""
@@ -107,10 +121,10 @@ class Player:
         while True:
             await self._changed.wait()
             self._changed.clear()
-            self.give_back_suspended()
+            self._pass_on_outages()
             # A few more than the cap, so that a request is always waiting for a freed slot.
             room = limiter.cap + max(2, limiter.cap // 2) - limiter.in_flight - limiter.waiting
-            while room > 0 and self._waiting and self._may_begin(self._waiting[0][0]):
+            while room > 0 and self._waiting and self._has_room_for(self._waiting[0][0]):
                 self._begin(*self._waiting.popleft())
                 room -= 1
                 self.wake()
@@ -118,76 +132,82 @@ class Player:
                 self._drained.set()
             await asyncio.sleep(0)
 
-    def _may_begin(self, of: _Shard) -> bool:
+    def _pass_on_outages(self) -> None:
+        """Tell the shards of sessions that are down, and give back what has not begun of them."""
+        unfinished = (held for held in self._shards.values() if held.unfinished)
+        outages = {held: self._endpoint.outage(held.session_id) for held in unfinished}
+        for held, outage in outages.items():
+            held.note_outage(outage)
+        if any(outages.values()):
+            self._give_back(lambda held: bool(outages[held]))
+
+    def _has_room_for(self, held: HeldShard) -> bool:
         cap = self._endpoint.limiter.cap
-        if plays_in_thread(of.loaded.bench):
+        if plays_in_thread(self._benches[held.session_id][1]):
             most = THREADS_PER_SLOT * cap
         else:
-            most = max(CONVERSATIONS_PER_SLOT * cap, LEAST_ROOM)
-        return self._live < most and not self._endpoint.is_short_of_money(of.session_id)
-
-    def give_back_suspended(self) -> None:
-        """Give back, unplayed, the conversations that have not begun on suspended sessions."""
-        unfinished = (each for each in self._shards.values() if each.unfinished)
-        if suspended := {each for each in unfinished if self._endpoint.outage(each.session_id)}:
-            waiting, self._waiting = self._waiting, deque()
-            for of, item in waiting:
-                if of in suspended:
-                    self._record(of, item, None)
-                else:
-                    self._waiting.append((of, item))
-
-    def _begin(self, of: _Shard, item: Item) -> None:
-        bench, spec = of.loaded.bench, of.loaded.spec
-        complete = partial(self._endpoint.complete, of.session_id)
-        task = asyncio.create_task(
-            play(bench, item.case, item.trial, complete, spec.max_calls, spec.max_idle)
+            most = max(CONVERSATIONS_PER_SLOT * cap, LEAST_LIVE_LIMIT)
+        size = self._live_bytes + sum(each.size for each in self._shards.values())
+        return (
+            len(self._live) < most
+            and size < MOST_BYTES
+            and not self._endpoint.is_short_of_money(held.session_id)
         )
-        task.add_done_callback(partial(self._end, of, item))
-        of.loaded.live.add(task)
-        self._live += 1
 
-    def _end(self, of: _Shard, item: Item, task: asyncio.Task[Conversation]) -> None:
-        of.loaded.live.discard(task)
-        self._live -= 1
+    def _give_back(self, chosen: Callable[[HeldShard], bool]) -> None:
+        waiting, self._waiting = self._waiting, deque()
+        for held, item in waiting:
+            if chosen(held):
+                held.give_back(item)
+                self._release_if_ended(held)
+            else:
+                self._waiting.append((held, item))
+
+    def _begin(self, held: HeldShard, item: Item) -> None:
+        spec, bench = self._benches[held.session_id]
+        live = _LiveConversation(held, item, self._endpoint.interruptions)
+        complete = partial(self._endpoint.complete, held.session_id, live.requester)
+        on_growth = partial(self._grow, live)
+        task = asyncio.create_task(
+            play(bench, item.case, item.trial, complete, spec.max_calls, spec.max_idle, on_growth)
+        )
+        task.add_done_callback(self._end)
+        self._live[task] = live
+        self._begun += 1
+        held.begun += 1
+
+    def _grow(self, live: _LiveConversation, size: int) -> None:
+        live.size += size
+        self._live_bytes += size
+
+    def _end(self, task: asyncio.Task[Conversation]) -> None:
+        live = self._live.pop(task)
+        held = live.shard
+        self._live_bytes -= live.size
+        if conversation := self._result(task, live):
+            held.add(live.item, conversation)
+        else:
+            held.give_back(live.item, live.requester.outages)
+        held.note_outage(self._endpoint.outage(held.session_id))
+        self._release_if_ended(held)
         self.wake()
-        conversation = None
+
+    def _result(
+        self, task: asyncio.Task[Conversation], live: _LiveConversation
+    ) -> Conversation | None:
+        """`None` if the conversation was cut short by something other than itself."""
         try:
             conversation = task.result()
-        except asyncio.CancelledError:
-            pass
-        except VenueDown as fault:
-            self._endpoint.suspend(of.session_id, fault)
+        except (asyncio.CancelledError, VenueDown):
+            return None
         except BaseException as error:  # noqa: BLE001 - the shard must still end
-            self._endpoint.suspend(of.session_id, VenueOut(f"its actor met {error!r}. {REPORT_IT}"))
-        self._record(of, item, conversation)
+            fault = VenueOut(f"its actor met {error!r}. {REPORT_IT}")
+            self._endpoint.halt(live.shard.session_id, fault)
+            return None
+        # A bench with a timeout of its own gives up on a call that is held up for long.
+        interrupted = self._endpoint.interruptions > live.interruptions
+        return None if conversation.status == "failed" and interrupted else conversation
 
-    def _record(self, of: _Shard, item: Item, conversation: Conversation | None) -> None:
-        """With no conversation, the item goes back unplayed."""
-        if conversation:
-            of.played.append((item, conversation))
-            of.loaded.finished[conversation.status] += 1
-        else:
-            outage = self._endpoint.outage(of.session_id)
-            of.outage = outage or Outage("a conversation was cancelled")
-        of.unfinished -= 1
-        if not of.unfinished:
-            of.loaded.shards -= 1
-            self._endpoint.release(of.session_id)
-            of.ended.set()
-
-
-def _result(ended: _Shard) -> ShardResult:
-    if not ended.played:
-        return ShardResult(outage=ended.outage)
-    spec = ended.loaded.spec
-    items, conversations = zip(*sorted(ended.played, key=lambda pair: pair[0].number), strict=True)
-    generations = [item.generation for item in items]
-    return ShardResult(
-        shard.encode(conversations, venue=spec.venue, stamp=spec.stamp, generations=generations),
-        statuses={item.number: conversation.status for item, conversation in ended.played},
-        raised=sum(c.raised for c in conversations),
-        answered=sum(c.status == "scored" and bool(c.calls) for c in conversations),
-        rejection=next((c.cause for c in conversations if c.status == "rejected"), None),
-        outage=ended.outage,
-    )
+    def _release_if_ended(self, held: HeldShard) -> None:
+        if not held.unfinished:
+            self._endpoint.release(held.session_id)

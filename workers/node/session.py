@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from decimal import Decimal
 
 from workers import clock
@@ -11,16 +10,25 @@ from workers.bench import Request
 from workers.client.budget import Allowance, Meter, worst_case
 from workers.client.errors import CROWDED, UNSENT, AttemptError, Cause, VenueDown, VenueOut
 from workers.client.health import Health
-from workers.client.limiter import Limiter
-from workers.client.retries import PROBE, PROBE_SECONDS, PROBE_TOKENS, PendingRequest, Retrier
+from workers.client.limiter import FIRST, Limiter
+from workers.client.retries import (
+    PROBE,
+    PROBE_SECONDS,
+    PROBE_TOKENS,
+    PendingRequest,
+    Requester,
+    Retrier,
+)
 from workers.client.reuse import Reuse
 from workers.client.transport import Response, Transport
 from workers.node.messages import Checked, SessionSpec
 from workers.providers import identify
 from workers.providers.base import ServerInfo, provider_for
 from workers.records import Completion
+from workers.settings import Identity
 from workers.usage import Tokens
 
+CHANGED = "the server has changed since it was checked"
 ROUTE_SECONDS = 10.0
 """The timeout of a route that runs no model."""
 
@@ -32,21 +40,18 @@ class VenueSession:
     Each attempt reserves its money, takes a slot, is posted and is charged, in that order. It
     holds neither money nor a slot while it waits to be retried.
 
-    `may_send` is asked before each send. A session runs on one event loop, but any thread may
-    read its `meter`, `allowance` and `health.fault`.
+    A session runs on one event loop, but any thread may read its `meter` and `allowance`.
     """
 
-    def __init__(self, spec: SessionSpec, limiter: Limiter, may_send: Callable[[], bool]) -> None:
+    def __init__(self, spec: SessionSpec, limiter: Limiter) -> None:
         venue, model = spec.venue, spec.model
         self.spec = spec
         self.meter = Meter(venue.price)
         self.allowance = Allowance()
         self.health = Health()
-        self.reuse = Reuse(self._send, limiter, self.health, spec.reuse)
         self._venue = venue
         self._model = model
         self._limiter = limiter
-        self._may_send = may_send
         self._budgeted = spec.budgeted and venue.price is not None
         self._spacing = 60 / venue.rpm if venue.rpm else 0.0
         self._provider = provider = provider_for(venue, model, spec.secrets)
@@ -55,27 +60,34 @@ class VenueSession:
         self._retrier = Retrier(
             venue, provider.secrets, self.health, self._attempt, self._make_probe
         )
+        self.reuse = Reuse(self._retrier.send, limiter, self.health, spec.reuse)
         self._checked: ServerInfo | None = None
 
-    async def complete(self, request: Request, trial: int) -> Completion:
+    async def complete(self, request: Request, trial: int, requester: Requester) -> Completion:
         """Ask the model. Raises only a `Fault`."""
         if request.tools and self._checked and self._checked.tools_refusal:
             self.health.fail(VenueOut(self._checked.tools_refusal))
         self.health.require()
         seed = self._provider.seed(request, trial)
         body = self._provider.encode(request, seed, self._model.max_tokens)
+        pending = PendingRequest(body, self._model.max_tokens, self._venue.timeout, requester)
         # A negative seed asks for a random one.
         if (seed is None or seed < 0) and self._model.temperature != 0:
-            return await self._send(body)
-        completion = await self.reuse.complete(body)
+            return await self._retrier.send(pending)
+        completion = await self.reuse.complete(pending)
         if completion.reused:
             self.meter.reused()
         return completion
 
     async def confirm_identity(self) -> None:
         """Raise `VenueDown` unless the venue is still what its last check found."""
-        if not self._checked or (await self._describe()).identity != self._checked.identity:
-            raise VenueDown("the server has changed since it was checked")
+        if (await self._describe()).identity != self.identity:
+            raise VenueDown(CHANGED)
+
+    @property
+    def identity(self) -> Identity | None:
+        """What its last passed check found."""
+        return self._checked.identity if self._checked else None
 
     async def check(self) -> Checked:
         """Prove the venue with a real completion, even while it is down, and restore `health`.
@@ -93,6 +105,10 @@ class VenueSession:
         warnings = identify.warnings(self._provider, info, thought=probed.thought)
         return Checked(info.identity, warnings)
 
+    def drop_requests(self) -> None:
+        """Hang up on the requests in flight. Each is then retried, as after a lost connection."""
+        self._transport.drop()
+
     async def aclose(self) -> None:
         await self._retrier.aclose()
         await self._transport.aclose()
@@ -105,9 +121,8 @@ class VenueSession:
 
     async def _get(self, url: str) -> Response:
         """Read one of the server's own routes. It takes a slot, but costs nothing."""
-        await self._limiter.acquire(urgent=True)
+        await self._limiter.acquire(priority=FIRST)
         try:
-            self._require_lease()
             timeout = min(self._venue.timeout, ROUTE_SECONDS)
             return await self._transport.exchange(url, None, timeout)
         finally:
@@ -129,9 +144,6 @@ class VenueSession:
         body = self._provider.encode(PROBE, self._provider.seed(PROBE, 0), max_tokens)
         return PendingRequest(body, max_tokens, timeout, probe=True)
 
-    def _send(self, body: bytes) -> Awaitable[Completion]:
-        return self._retrier.send(PendingRequest(body, self._model.max_tokens, self._venue.timeout))
-
     async def _attempt(self, request: PendingRequest) -> Completion:
         """Reserve the money, take a slot and send once.
 
@@ -152,12 +164,11 @@ class VenueSession:
 
     async def _attempt_in_slot(self, request: PendingRequest) -> Completion:
         if request.probe:
-            await self._limiter.acquire(self._spacing, urgent=True)
+            await self._limiter.acquire(self._spacing, FIRST)
         else:
             self.health.require()
-            await self.health.wait(self._limiter.acquire(self._spacing))
+            await self.health.wait(self._limiter.acquire(self._spacing, request.requester.began_at))
         try:
-            self._require_lease()
             if not request.probe:
                 self.health.require()
             return await self._post(request)
@@ -172,6 +183,7 @@ class VenueSession:
 
     async def _post(self, request: PendingRequest) -> Completion:
         request.attempts += 1
+        request.requester.sent += 1
         sent_at = clock.now()
         response = await self._transport.exchange(self._url, request.body, request.timeout)
         now = clock.now()
@@ -202,10 +214,3 @@ class VenueSession:
 
     def _worst_case(self, request: PendingRequest) -> Decimal:
         return worst_case(request.body, request.max_tokens, self._venue.price)
-
-    def _require_lease(self) -> None:
-        if not self._may_send():
-            raise VenueDown(
-                "the lease ran out, as this node has not heard from the head: "
-                "check the network between them"
-            )

@@ -110,7 +110,7 @@ class LiveMetrics:
             return
         live, state = dict(cell.live), cell.state
         if isinstance(task, Job) and not task.parent:
-            state = consequence(ending, needed_venue_now=task.needs_venue_now).metric
+            state = consequence(ending, fail_fast=task.fail_fast).metric
         earlier = _add(cell.earlier, live.pop(id(task)))
         self._cells[cell.folder] = replace(
             cell, earlier=earlier, live=live, state=state, ended_at=self._clock()
@@ -129,7 +129,7 @@ class LiveMetrics:
 
 def _is_advancing(before: Progress | None, now: Progress) -> bool:
     """A cell that is queued behind another is not stalled. One with no venue is."""
-    queued = not now.playing and any(venue.state == "up" for venue in now.venues.values())
+    queued = not now.playing and any(v.state in ("up", "checking") for v in now.venues.values())
     return queued or not before or now.finished > before.finished
 
 

@@ -12,7 +12,7 @@ from fleet.config.venues import load_venues
 from fleet.errors import Refused
 from tests.support.lab import GOOD_CELL, PROJECT, toml
 from workers import limits
-from workers.providers.validate import review
+from workers.providers.validate import validate
 from workers.settings import ModelSettings, Price, Venue
 
 
@@ -219,7 +219,7 @@ def test_every_shipped_cell_has_a_shipped_venue_that_takes_its_settings(path):
         v for v in load_venues(PROJECT / "venues.toml").venues.values() if v.model == model.name
     ]
     assert venues
-    assert [review(venue, model).refusals for venue in venues] == [[]] * len(venues)
+    assert [validate(venue, model).refusals for venue in venues] == [[]] * len(venues)
 
 
 def test_names_and_addresses_are_explained_in_words(refusal):

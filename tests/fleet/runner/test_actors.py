@@ -80,7 +80,7 @@ async def test_an_actor_of_another_version_never_plays(sim, monkeypatch):
     server = await sim.serve()
     with monkeypatch.context() as patch:
         patch.setattr(actor, "source_version", lambda: "9.9+upgraded")
-        ended = await sim.play(sim.store(), needs_venue_now=True)
+        ended = await sim.play(sim.store(), fail_fast=True)
 
     assert "has fleet 9.9+upgraded" in ended.causes["a"]
     assert server.last_target is None

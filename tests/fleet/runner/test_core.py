@@ -12,14 +12,9 @@ async def test_a_cell_that_is_slow_to_load_keeps_its_place(sim):
     server = await sim.serve(cap=1)
     cells = [sim.store(name, scripts={"*": name}) for name in ("first", "second")]
     asyncio.get_running_loop().thread_seconds = cycle([30, *[0] * 1000]).__next__
-    loading, stop = asyncio.Lock(), asyncio.Future()
+    loading = asyncio.Lock()
 
-    await asyncio.gather(
-        *(
-            sim.runner.run_task(sim.job(cell, rank=rank), sim.events.append, stop, loading)
-            for rank, cell in enumerate(cells)
-        )
-    )
+    await asyncio.gather(*(sim.run(sim.job(c, rank=n), loading) for n, c in enumerate(cells)))
 
     asked = [prompt.split()[-1] for prompt in server.seen if prompt[0].isdigit()]
     assert asked == ["first"] * 40 + ["second"] * 40

@@ -38,10 +38,11 @@ async def test_a_probe_keeps_within_its_cells_budget(sim):
 @in_simulated_lab
 async def test_a_probe_of_a_server_that_hangs_can_be_stopped(sim):
     server = await sim.serve(fault="hang")
-    stop = asyncio.Future()
-    asyncio.get_running_loop().call_later(5, stop.set_result, "interrupted")
+    probing = sim.run(task := probe(sim, sim.store(), paid=False))
+    await asyncio.sleep(5)
 
-    ended = await sim.runner.run_task(probe(sim, sim.store(), paid=False), sim.events.append, stop)
+    sim.stop(task)
 
+    ended = await probing
     await asyncio.sleep(0.1)
     assert (ended.ending, server.requests, server.in_flight) == ("interrupted", 1, 0)

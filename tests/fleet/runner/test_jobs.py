@@ -167,11 +167,11 @@ async def test_with_no_venue_a_job_waits_out_its_patience_unless_it_needs_one_no
     await (await sim.serve()).close()
     cell = sim.store(run={"patience": 600})
 
-    assert (await sim.play(cell, needs_venue_now=True)).ending == "unreachable"
+    assert (await sim.play(cell, fail_fast=True)).ending == "unreachable"
     assert now() < 10
     ended = await sim.play(cell)
 
-    assert (ended.ending, ended.may_return) == ("unreachable", True)
+    assert (ended.ending, ended.can_recover) == ("unreachable", True)
     assert 600 < now() < 620
 
 

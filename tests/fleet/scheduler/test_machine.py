@@ -214,9 +214,7 @@ def test_with_no_venue_left_it_waits_out_its_patience():
     assert tell(scheduler, m.Tick(700)) == [m.FinishJob("j", "stranded")]
 
 
-@pytest.mark.parametrize(
-    ("settings", "permanent"), [({"needs_venue_now": True}, False), ({}, True)]
-)
+@pytest.mark.parametrize(("settings", "permanent"), [({"fail_fast": True}, False), ({}, True)])
 def test_it_gives_up_at_once_on_a_first_submit_or_with_no_hope(settings, permanent):
     (a,) = venues(a=4)
     ended = tell(Scheduler(), job(a, **settings), m.CheckFailed(a, "refused", permanent))

@@ -3,12 +3,12 @@ import threading
 
 import pytest
 
+from tests.support.sessions import Asker
 from workers.bench import Request, ToolCall
 from workers.client.errors import Rejected
 from workers.client.limiter import Limiter
 from workers.loader import BenchCode
 from workers.node.messages import SessionSpec
-from workers.node.session import VenueSession
 from workers.settings import ModelSettings, Venue
 from workers.standin import CELL_HEADER
 from workers.standin.server import StandIn
@@ -51,7 +51,7 @@ async def client(url):
     settings = {"served_as": "stand-in", "concurrency": 2, "headers": {CELL_HEADER: "asked"}}
     venue = Venue(kind="vllm", url=url, model="m", **settings)
     model = ModelSettings(name="m", seed=4)
-    client = VenueSession(SessionSpec(venue, model, {}), Limiter(2), lambda: True)
+    client = Asker(SessionSpec(venue, model), Limiter(2))
     yield client
     await client.aclose()
 

@@ -123,7 +123,7 @@ def test_a_cell_stalls_only_when_it_should_be_getting_on(later, is_stalled):
     ],
 )
 def test_a_cell_that_has_ended_looks_neither_stalled_nor_lost(ending, first_submit, state):
-    live, job = Watched(), cell_job(needs_venue_now=first_submit)
+    live, job = Watched(), cell_job(fail_fast=first_submit)
     live.update(job, after(5, state="down"))
     live.end(job, ending)
 
