@@ -7,7 +7,18 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from benchmarks import clients, scheduler, size, soak, trace
+from benchmarks import (
+    busy,
+    clients,
+    heavy,
+    poor_servers,
+    power_cut,
+    scheduler,
+    simulation,
+    size,
+    soak,
+    trace,
+)
 from benchmarks.figure import Figure, Spoiled
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Figure]]] = {
@@ -19,18 +30,27 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Figure]]] = {
     "rehearsal": size.rehearsal,
     "scheduler": scheduler.simulate,
     "scale": size.scale,
+    "power-cut": power_cut.power_cut,
+    "long": heavy.long,
+    "image": heavy.image,
+    "straggler": poor_servers.straggler,
+    "flapping": poor_servers.flapping,
+    "busy": busy.busy,
+    "many-cells": size.many_cells,
+    "simulation": simulation.simulation,
     "soak": soak.soak,
 }
+LONGEST = ("simulation", "soak")
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 def main(names: tuple[str, ...]) -> None:
-    """Run these benchmarks, or all but the soak. Exits 1 if a target is missed.
+    """Run these benchmarks, or all but the simulation and the soak.
 
-    Run them on a quiet machine: other work shows in the figures.
+    Exits 1 if a target is missed. Run them on a quiet machine: other work shows in the figures.
     """
-    chosen = names or [name for name in BENCHMARKS if name != "soak"]
+    chosen = names or [name for name in BENCHMARKS if name not in LONGEST]
     if missed := [name for name in chosen if not _meets_its_targets(name)]:
         click.echo(f"Missed: {', '.join(missed)}")
         sys.exit(1)

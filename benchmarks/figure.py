@@ -30,6 +30,7 @@ class Figure:
         return line
 
 
+MEGABYTES = "{:,.0f} MB"
 SECONDS = "{:,.1f} s"
 SHARE = "{:.1%}"
 TIMES = "{:,.2f}x"

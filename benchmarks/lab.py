@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,16 +19,25 @@ import httpx
 import psutil
 
 from benchmarks.figure import Spoiled
+from benchmarks.processes import lives
 from benchmarks.server import MODEL, Books
 
 HOME = Path(__file__).parent
 PROJECT = HOME.parent
+GROWING = "growing.py:Growing"
+DOWN, SLOW = " is down: ", " is slow: "
+"""What a cell's log says of a venue."""
 RUNNER_EXIT_SECONDS = 30
+STUCK_SECONDS = 1800
+POLL_SECONDS = 0.2
 
 
 class Venue(NamedTuple):
     cap: int
     latency: float
+    up: float = 0
+    down: float = 0
+    """If not 0, it is up and down in turn, for so many seconds each."""
 
     @property
     def per_second(self) -> float:
@@ -42,7 +51,9 @@ class Server:
     cap: int
 
     def books(self) -> Books:
-        return Books(**httpx.get(f"{self.url}/books", trust_env=False, timeout=60).json())
+        patient = httpx.HTTPTransport(retries=5)  # it may be down for a few seconds
+        with httpx.Client(transport=patient, trust_env=False, timeout=60) as client:
+            return Books(**client.get(f"{self.url}/books").json())
 
     def in_use(self) -> float:
         """The mean share of its cap that was in flight, from its first request to its last."""
@@ -64,7 +75,8 @@ class Lab(ExitStack):
         shutil.copytree(HOME / "benches", self.folder, dirs_exist_ok=True)
 
     def serve(self, venue: Venue) -> Server:
-        command = [sys.executable, "-I", str(HOME / "server.py"), str(venue.latency)]
+        seconds = map(str, (venue.latency, venue.up, venue.down))
+        command = [sys.executable, "-I", str(HOME / "server.py"), *seconds]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.enter_context(process)
         assert process.stdout
@@ -96,10 +108,27 @@ class Lab(ExitStack):
 
     def submit(self, cell: str, *options: object) -> Any:
         """Play a cell to its end within every cap, and return its table."""
-        (table,) = self.fleet("submit", cell, *options)
+        (table,) = self.start("submit", cell, *options).ended()
         if any(server.books().peak > server.cap for server in self.servers):
             raise Spoiled("a server had more requests in flight than its cap")
         return table
+
+    def logged(self, cell: str, *phrases: str) -> int:
+        """How many lines of the cell's log have one of these phrases."""
+        lines = (self.results / cell / "log.jsonl").read_text().splitlines()
+        return sum(any(phrase in line for phrase in phrases) for line in lines)
+
+    def processes(self) -> list[psutil.Process]:
+        """Its commands and all that they started, which inherit the name of its state folder."""
+        everyone = psutil.process_iter(["environ"])
+        state = str(self._state)
+        return [one for one in everyone if (one.info["environ"] or {}).get("FLEET_STATE") == state]
+
+    def actors(self) -> list[psutil.Process]:
+        with suppress(psutil.NoSuchProcess):
+            family = (one for runner in self.runners() for one in runner.children(recursive=True))
+            return [one for one in family if lives(one) and "ray::Actor" in one.name()]
+        return []
 
     def runners(self) -> list[psutil.Process]:
         """This lab's own, which work in its state folder, even once their command has gone."""
@@ -129,6 +158,26 @@ class Command:
     @property
     def running(self) -> bool:
         return self.process.poll() is None
+
+    def polls(self) -> Iterator[None]:
+        """Yields now and then, until it has ended. A run that never ends gives no figure."""
+        while self.running:
+            if time.monotonic() - self._began > STUCK_SECONDS:
+                raise Spoiled(f"`{' '.join(self._words)}` did not end in {STUCK_SECONDS} s")
+            yield
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(POLL_SECONDS)
+
+    def wait_for(self, happened: Callable[[], bool]) -> None:
+        if not any(happened() for _ in self.polls()):
+            self.result()
+            raise Spoiled(f"`{' '.join(self._words)}` ended too soon")
+
+    def ended(self) -> Any:
+        """Its `result`, unless it is stuck."""
+        for _ in self.polls():
+            pass
+        return self.result()
 
     def seconds(self) -> float:
         """Wait for it to succeed, and return its time from start to exit."""

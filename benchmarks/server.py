@@ -1,7 +1,7 @@
 """A stand-in model server that takes a fixed time for each request and keeps its own books.
 
 It shares its cores with the client that it measures, so it is a bare protocol with no framework.
-It prints its URL, and serves until its stdin closes: python server.py SECONDS
+It prints its URL, and serves until its stdin closes: python server.py SECONDS UP DOWN
 """
 
 from __future__ import annotations
@@ -12,11 +12,12 @@ import json
 import re
 import sys
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import cast
 
 MODEL = "stand-in"
 LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+GOODBYE = re.compile(rb"Goodbye from (\w+)")
 
 
 @dataclass
@@ -30,6 +31,8 @@ class Books:
     last: float = 0.0
     busy: float = 0.0
     """Seconds in flight, summed over the requests."""
+    ended: dict[str, float] = field(default_factory=dict)
+    """When each conversation that says goodbye was first sent its last reply."""
 
     def open(self) -> float:
         now = time.time()
@@ -50,13 +53,18 @@ class Books:
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, books: Books, latency: float) -> None:
+    def __init__(self, books: Books, latency: float, transports: set[asyncio.Transport]) -> None:
         self._books = books
+        self._transports = transports
         self._latency = latency
         self._unread = b""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._transports.add(self._transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._transports.discard(self._transport)
 
     def data_received(self, data: bytes) -> None:
         """No client here sends a second request before the first is answered."""
@@ -91,6 +99,8 @@ class Connection(asyncio.Protocol):
             "usage": {"prompt_tokens": asked, "completion_tokens": 10, "total_tokens": asked + 10},
         }
         self._books.close(opened)
+        if (goodbye := GOODBYE.search(body)) and not self._transport.is_closing():
+            self._books.ended.setdefault(goodbye[1].decode(), self._books.last)
         self._send(reply)
 
     def _send(self, reply: object, status: int = 200) -> None:
@@ -100,14 +110,24 @@ class Connection(asyncio.Protocol):
             self._transport.write(head % (status, len(body)) + body)
 
 
-async def serve(latency: float) -> None:
-    books = Books()
-    server = await asyncio.get_running_loop().create_server(
-        lambda: Connection(books, latency), "127.0.0.1", 0, backlog=4096
-    )
-    print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1", flush=True)
-    await asyncio.to_thread(sys.stdin.read)
+async def serve(latency: float, up: float, down: float) -> None:
+    """While it is down, as after a crash, its connections are cut and new ones are refused."""
+    loop, books, port = asyncio.get_running_loop(), Books(), 0
+    transports: set[asyncio.Transport] = set()
+    closed = loop.run_in_executor(None, sys.stdin.read)
+    while not closed.done():
+        server = await loop.create_server(
+            lambda: Connection(books, latency, transports), "127.0.0.1", port, backlog=4096
+        )
+        if not port:
+            port = server.sockets[0].getsockname()[1]
+            print(f"http://127.0.0.1:{port}/v1", flush=True)
+        await asyncio.wait([closed], timeout=up if down else None)
+        server.close()
+        for transport in list(transports):
+            transport.abort()
+        await asyncio.wait([closed], timeout=down)
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(float(sys.argv[1])))
+    asyncio.run(serve(*map(float, sys.argv[1:])))

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import median
 
-from benchmarks.figure import SECONDS, TIMES, Figure, Spoiled
-from benchmarks.lab import PROJECT, Command, Lab, first_to_last
+from benchmarks.figure import MEGABYTES, SECONDS, TIMES, Figure, Spoiled
+from benchmarks.lab import GROWING, PROJECT, Command, Lab, Venue, first_to_last
+from benchmarks.processes import resident
 from benchmarks.trace import VENUES
 
 CELL = "payment-F-gemma"
 CELLS = 22
 READINGS = 3
 SAMPLE_SECONDS = 0.05
-MEGABYTES = "{:,.0f} MB"
 
 
 def rehearsal(conversations: int = 48_000) -> Iterator[Figure]:
@@ -41,6 +38,25 @@ def _table_seconds(lab: Lab) -> float:
     return median(lab.start("table").seconds() for _ in range(READINGS))
 
 
+def many_cells(cells: int = 120, cases: int = 8) -> Iterator[Figure]:
+    """The slowest reading counts, as the first has nothing remembered to help it."""
+    with Lab() as lab:
+        server = lab.serve(Venue(16, 0.01))
+        files = [
+            lab.cell(f"cell-{number}", GROWING, conversations=cases, turn_bytes=20 + 2 * number)
+            for number in range(cells)
+        ]
+        command = lab.start("submit", *files)
+        command.wait_for(lambda: bool(server.books().ended))
+        yield Figure("fleet status while they are played", lab.start("status").seconds(), SECONDS)
+        yield Figure(f"fleet submit of {cells} cells", command.seconds(), SECONDS)
+        for name, target in (("status", 2), ("table", 10)):
+            slowest = max(lab.start(name).seconds() for _ in range(READINGS))
+            yield Figure(f"fleet {name} afterwards", slowest, SECONDS, at_most=target)
+            scored = sum(cell["scored"] for cell in lab.fleet(name))
+            yield Figure("  scored, as it says", scored, at_least=cells * cases)
+
+
 @dataclass
 class HeadMemory:
     """Resident megabytes of the command's process and the runner's, as Linux counts them."""
@@ -48,7 +64,6 @@ class HeadMemory:
     together: float = 0.0
     """The highest sum in any sample."""
     own_peaks: dict[int, float] = field(default_factory=dict)
-    """The kernel keeps these, so no moment between samples escapes them."""
 
     @property
     def peak(self) -> float:
@@ -70,11 +85,9 @@ class HeadMemory:
             raise Spoiled("the memory of the command and its runner could not be read in /proc")
 
     def _sample(self, pid: int) -> float:
-        with suppress(OSError):
-            status = Path(f"/proc/{pid}/status").read_text()
-            if found := re.search(r"VmHWM:\s*(\d+) kB\nVmRSS:\s*(\d+)", status):
-                self.own_peaks[pid], now = (int(kb) * 1024 / 1e6 for kb in found.groups())
-                return now
+        if held := resident(pid):
+            self.own_peaks[pid] = held.peak
+            return held.now
         return 0.0
 
 

@@ -9,31 +9,46 @@ from __future__ import annotations
 import random
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle, islice, product
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import psutil
+import pyarrow.parquet as pq
 
 from benchmarks.figure import Figure, Spoiled
 from benchmarks.lab import Command, Lab, Venue
+from benchmarks.processes import lives
+from fleet.store.shards import PARTS, SHARDS
 
 Victim = Literal["command", "runner", "both", "actor"]
-Moment = Literal["starting", "playing", "committing"]
+Moment = Literal["starting", "playing", "committing", "merging"]
+Play = tuple[str, float]
+"""A case, and when this play of it began."""
+
+
+class Setting(NamedTuple):
+    venues: tuple[Venue, ...]
+    patients: int
+
 
 SEED = 1
-LABS = 2
-"""Played at once, as each spends much of its time waiting out leases."""
-VENUES = (Venue(4, 0.03), Venue(8, 0.05))
-PATIENTS = 24
+LABS = (
+    Setting((Venue(4, 0.03), Venue(8, 0.05)), patients=24),
+    Setting((Venue(4, 0.5), Venue(8, 2.0)), patients=8),
+)
+"""Played at once, as each spends much of its time waiting out leases.
+
+Quick servers' shards are mostly committed whole, and slow servers' in parts that are then merged.
+"""
 SHARD_SIZE = 16
-LONGEST_DELAY = {"starting": 5.0, "playing": 0.5, "committing": 0.0}
-"""Seconds after the victim appears, a shard is committed, or a commit opens its file."""
+LONGEST_DELAY = {"starting": 5.0, "playing": 0.5, "committing": 0.0, "merging": 0.0}
+"""Seconds after the victim appears, a file is committed, any is opened, or a shard's is opened."""
 STUCK_SECONDS = 300
 
 
@@ -48,14 +63,15 @@ class Kill:
 
 def soak(kills: int = 100) -> Iterator[Figure]:
     planned = plan(kills)
-    with ThreadPoolExecutor(LABS) as threads:
-        shares = (planned[first::LABS] for first in range(min(LABS, kills)))
-        found = sum(threads.map(_soak_one_lab, shares), Counter[str]())
+    with ThreadPoolExecutor(len(LABS)) as threads:
+        shares = (planned[first :: len(LABS)] for first in range(min(len(LABS), kills)))
+        found = sum(threads.map(_soak_one_lab, LABS, shares), Counter[str]())
     yield Figure("kills", found["kills"], at_least=kills)
-    for name in ("commits cut short", "cells", "conversations"):
+    for name in ("commits cut short", "kills that left parts", "cells", "conversations"):
         yield Figure(name, found[name])
     for name in (
         "conversations lost",
+        "conversations committed before a kill, and played again",
         "conversations counted twice",
         "transcripts unlike the unbroken run's",
         "tables unlike the unbroken run's",
@@ -75,12 +91,12 @@ def plan(kills: int) -> list[Kill]:
     ]
 
 
-def _soak_one_lab(kills: Sequence[Kill]) -> Counter[str]:
+def _soak_one_lab(setting: Setting, kills: Sequence[Kill]) -> Counter[str]:
     with Lab() as lab:
-        for venue in VENUES:
+        for venue in setting.venues:
             lab.serve(venue)
-        unbroken = lab.submit(_cell(lab, "unbroken"))
-        loop = KillLoop(lab)
+        unbroken = lab.submit(_cell(lab, "unbroken", setting))
+        loop = KillLoop(lab, setting)
         for kill in kills:
             loop.kill(kill)
             print(f"  killed {kill.victim} while {kill.moment}", file=sys.stderr)
@@ -88,6 +104,7 @@ def _soak_one_lab(kills: Sequence[Kill]) -> Counter[str]:
 
         found = Counter(kills=loop.kills, cells=len(loop.cells))
         found["commits cut short"] = len(loop.cut_short)
+        found["kills that left parts"] = loop.left_parts
         found["servers that passed their cap"] = sum(s.books().peak > s.cap for s in lab.servers)
         lab.fleet("verify")
         expected = dict(_transcripts(lab, "unbroken"))
@@ -98,13 +115,21 @@ def _soak_one_lab(kills: Sequence[Kill]) -> Counter[str]:
             found["conversations lost"] += len(expected.keys() - played.keys())
             found["conversations counted twice"] += len(rows) - len(played)
             found["transcripts unlike the unbroken run's"] += len(played.items() - expected.items())
+            replaced = loop.committed[table["name"]] - _plays(lab, table["name"])
+            found["conversations committed before a kill, and played again"] += len(replaced)
             same = all(table[key] == unbroken[key] for key in ("scored", "measures", "played"))
             found["tables unlike the unbroken run's"] += not same
         return found
 
 
-def _cell(lab: Lab, name: str) -> str:
-    return lab.cell(name, "retrace.py:Retrace", {"shard_size": SHARD_SIZE}, patients=PATIENTS)
+def _cell(lab: Lab, name: str, setting: Setting) -> str:
+    run = {"shard_size": SHARD_SIZE}
+    return lab.cell(name, "retrace.py:Retrace", run, patients=setting.patients)
+
+
+def _plays(lab: Lab, cell: str) -> set[Play]:
+    query = f"SELECT case_id, started_at FROM conversations WHERE cell = '{cell}'"
+    return {(row["case_id"], row["started_at"]) for row in lab.fleet("sql", query)}
 
 
 def _transcripts(lab: Lab, cell: str) -> list[tuple[str, str]]:
@@ -115,12 +140,16 @@ def _transcripts(lab: Lab, cell: str) -> list[tuple[str, str]]:
 class KillLoop:
     """Keeps one command playing in a lab, whatever is killed. It must never end in an error."""
 
-    def __init__(self, lab: Lab) -> None:
-        self.kills = 0
+    def __init__(self, lab: Lab, setting: Setting) -> None:
+        self.kills = self.left_parts = 0
         self.cells: list[str] = []
         self.cut_short: set[Path] = set()
         """The files of commits that a kill left unfinished."""
+        self.committed: dict[str, set[Play]] = defaultdict(set)
+        """By cell, what has been seen in a part or a shard. No kill may undo any of it."""
+        self._read: set[Path] = set()
         self._lab = lab
+        self._setting = setting
         self._command = self._submit_another()
 
     def kill(self, kill: Kill) -> None:
@@ -132,7 +161,7 @@ class KillLoop:
         self.kills += 1
         if kill.victim in ("command", "both"):
             self._command.close()
-            resumable = kill.chance % 2 and self._shards.exists()
+            resumable = kill.chance % 2 and self._folder.exists()
             name = self.cells[-1]
             again = ("resume", name) if resumable else ("submit", f"{name}.toml")
             self._command = self._lab.start(*again)
@@ -142,25 +171,26 @@ class KillLoop:
         self._command.result()
 
     @property
-    def _shards(self) -> Path:
-        return self._lab.results / self.cells[-1] / "shards"
+    def _folder(self) -> Path:
+        return self._lab.results / self.cells[-1]
 
     def _submit_another(self) -> Command:
         self.cells.append(f"broken-{len(self.cells)}")
-        return self._lab.start("submit", _cell(self._lab, self.cells[-1]))
+        return self._lab.start("submit", _cell(self._lab, self.cells[-1], self._setting))
 
     def _try_kill(self, kill: Kill) -> bool:
         if kill.moment == "starting":
             self._wait_for(lambda: bool(self._victims(kill)))
         else:
-            # Two, as an interrupted runner still commits what each venue had finished.
-            committed = self._committed() + len(VENUES)
-            self._wait_for(lambda: self._committed() > committed)
+            # Several, as an interrupted runner still commits what each venue had finished.
+            commits = self._commits() + len(self._setting.venues)
+            self._wait_for(lambda: self._commits() > commits)
         time.sleep(kill.delay)
         victims = self._victims(kill)
-        if kill.moment == "committing" and self._command.running:
-            changed = self._shards.stat().st_mtime_ns
-            self._wait_for(lambda: self._shards.stat().st_mtime_ns != changed, pause=0.0002)
+        if kill.moment in ("committing", "merging"):
+            kinds = [SHARDS] if kill.moment == "merging" else [SHARDS, PARTS]
+            changed = self._changed(kinds)
+            self._wait_for(lambda: self._changed(kinds) != changed, pause=0.0002)
         if not victims or not self._command.running:
             return False
         try:
@@ -168,9 +198,11 @@ class KillLoop:
                 victim.kill()
         except psutil.NoSuchProcess:
             return False
-        self._wait_for(lambda: not any(map(_lives, victims)))
+        self._wait_for(lambda: not any(map(lives, victims)))
         if kill.victim in ("runner", "both"):
-            self.cut_short.update(self._shards.glob(".*.partial"))
+            self.cut_short.update(self._files(".*.partial"))
+            self.left_parts += any(self._folder.glob(f"{PARTS}/*.parquet"))
+        self._commits()
         return True
 
     def _victims(self, kill: Kill) -> list[psutil.Process]:
@@ -182,13 +214,25 @@ class KillLoop:
             if runners := self._lab.runners():
                 if kill.victim != "actor":
                     return runners + command if kill.victim == "both" else runners
-                family = runners[0].children(recursive=True)
-                actors = [one for one in family if _lives(one) and "ray::Actor" in one.name()]
+                actors = self._lab.actors()
                 return [actors[kill.chance % len(actors)]] if actors else []
         return []
 
-    def _committed(self) -> int:
-        return sum(1 for _ in self._shards.glob("*.parquet"))
+    def _commits(self) -> int:
+        """Note what new files hold, and count all ever seen, as merges delete parts."""
+        for path in {*self._files("*.parquet")} - self._read:
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                rows = pq.ParquetFile(file).read(["case_id", "started_at"]).to_pydict()
+                self.committed[self.cells[-1]].update(zip(*rows.values(), strict=True))
+                self._read.add(path)
+        return len(self._read)
+
+    def _files(self, pattern: str) -> list[Path]:
+        return [path for kind in (PARTS, SHARDS) for path in (self._folder / kind).glob(pattern)]
+
+    def _changed(self, kinds: Sequence[str]) -> list[int]:
+        folders = (self._folder / kind for kind in kinds)
+        return [folder.stat().st_mtime_ns for folder in folders if folder.exists()]
 
     def _wait_for(self, happened: Callable[[], bool], pause: float = 0.1) -> None:
         """Until it has happened, or the command has ended."""
@@ -197,9 +241,3 @@ class KillLoop:
             if time.monotonic() > deadline:
                 raise Spoiled(f"{self.cells[-1]} is stuck after {self.kills} kills")
             time.sleep(pause)
-
-
-def _lives(process: psutil.Process) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False

@@ -1,12 +1,14 @@
 """The cheap benchmarks still run. What they measure here means nothing, so no time is checked."""
 
+import time
 from collections import Counter
 
+import httpx
 import pytest
 from click.testing import CliRunner
 
 from benchmarks import __main__ as command
-from benchmarks import scheduler, soak, trace
+from benchmarks import heavy, scheduler, simulation, soak, trace
 from benchmarks.baselines import bare
 from benchmarks.figure import Figure, Spoiled
 from benchmarks.lab import Lab, Venue
@@ -19,6 +21,36 @@ def test_a_server_books_what_the_bare_loop_asks():
         books = server.books()
         assert (books.requests, books.peak, books.in_flight) == (10, 1, 0)
         assert 0 < server.in_use() < 1
+
+
+def test_a_server_that_goes_down_cuts_its_requests_and_keeps_its_books():
+    with Lab() as lab:
+        server = lab.serve(Venue(cap=1, latency=60, up=3, down=0.5))
+        with pytest.raises((httpx.ReadError, httpx.RemoteProtocolError)):
+            httpx.post(f"{server.url}/chat/completions", json={}, trust_env=False, timeout=30)
+        assert server.books().requests == 1
+
+
+def test_a_server_books_when_a_conversation_ends():
+    with Lab() as lab:
+        server, began = lab.serve(Venue(cap=1, latency=0)), time.time()
+        for text in ("Hello from 6.", "Goodbye from 7."):
+            httpx.post(f"{server.url}/chat/completions", json=text, trust_env=False)
+        ((case, at),) = server.books().ended.items()
+        assert case == "7"
+        assert at > began
+
+
+@pytest.mark.slow
+def test_an_image_is_stored_once_through_the_real_command():
+    assert not [figure for figure in heavy.image(conversations=1) if figure.missed]
+
+
+@pytest.mark.slow
+def test_the_simulation_runs_each_seed_once(monkeypatch):
+    monkeypatch.setattr(simulation, "BATCH", 2)
+    figures = {figure.name: figure.value for figure in simulation.simulation(seeds=3)}
+    assert figures["seeds"] == 3
 
 
 @pytest.mark.slow
@@ -38,7 +70,7 @@ def test_the_simulated_venues_play_every_case_and_none_passes_its_capacity():
 
 def test_the_soak_meets_every_victim_at_every_kind_of_moment():
     pairs = Counter((kill.victim, kill.moment) for kill in soak.plan(100))
-    assert (len(pairs), set(pairs.values())) == (12, {8, 9})
+    assert (len(pairs), set(pairs.values())) == (16, {6, 7})
     assert soak.plan(100) == soak.plan(100)
 
 
