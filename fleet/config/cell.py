@@ -19,7 +19,7 @@ NO_CELL = "Correct the path, or start a lab folder with `fleet init`."
 
 
 class WatchRule(Settings):
-    """A rule checked as shards arrive."""
+    """A rule checked as conversations are committed."""
 
     measure: Text
     """The measure whose count is watched."""
@@ -42,7 +42,7 @@ class RunSettings(Settings):
     venues: Annotated[list[Text], Field(min_length=1)] | None = None
     """The venues that play it. Defaults to all that serve the model."""
     shard_size: Annotated[int, Field(ge=1)] = 96
-    """The most conversations in one task, and so in one file."""
+    """The most conversations in one shard, and so in one file."""
     reuse: Literal["verified", "off"] = "verified"
     """Answer a repeated request with its first reply, on venues shown to repeat."""
     budget_usd: Dollars | None = None
@@ -60,7 +60,7 @@ class RunSettings(Settings):
     notify: Annotated[list[Text], Field(min_length=1)] | None = None
     """A command, run with JSON on stdin when the cell ends, a venue is lost or a rule fires."""
     watch: list[WatchRule] = Field(default_factory=list)
-    """Rules checked as shards arrive."""
+    """Rules checked as conversations are committed."""
 
 
 class CellSettings(Settings):

@@ -71,7 +71,9 @@ class Work:
         ended = Conversation(item.case, item.trial, status, storable(cause), raised=raised)
         stamp, generations = self.manifest.stamp, [item.generation]
         content = shard.encode([ended], venue=venue, stamp=stamp, generations=generations)
-        return ShardResult(content, {number: status}, raised=raised, outage=outage)
+        return ShardResult(
+            content, {number: status}, raised=raised, suspects={number: 1}, outage=outage
+        )
 
     def count(self, result: ShardResult) -> None:
         """Take account of a shard that has been committed."""

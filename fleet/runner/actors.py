@@ -252,8 +252,8 @@ class ActorHandle:
     def _require_unblocked(self, seconds: float) -> None:
         if seconds > (limit := BLOCKED_LEASES * self._venue.lease):
             raise ActorLost(
-                f"the bench blocked its actor for {limit:g} s. Look for an endless loop, or make "
-                "`play` a plain def, which gets a thread",
+                f"something blocked its actor for {limit:g} s. Look for an endless loop in the "
+                "bench. If it is only slow, make `play` a plain def, or raise the venue's `lease`",
                 crashed=True,
             )
 

@@ -69,6 +69,12 @@ class Backlog:
             )
             self._size += 1
 
+    def clear_suspects(self) -> None:
+        """The cause of the crashes has been found, so the others need not be played alone."""
+        suspects, self._suspects = self._suspects, deque()
+        self._crashes.clear()
+        self.give_back(suspects, {})
+
     def _boundary_at_or_before(self, item: int) -> int:
         index = bisect_right(self._unit_starts, item)
         return self._unit_starts[index - 1] if index else 0 if self._unit_starts else item

@@ -169,6 +169,8 @@ class Scheduler:
         assignment.held -= finished + len(returned)
         assignment.played += finished
         job.weight += finished if assignment.state == "up" else 0
+        if any(item in event.finished for item in event.suspects):
+            job.backlog.clear_suspects()
         if returned:
             job.backlog.give_back(returned, event.suspects)
             self._feed_idle()

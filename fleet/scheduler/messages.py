@@ -124,7 +124,8 @@ class ShardAdvanced:
     finished: Collection[int] = ()
     returned: Collection[int] = ()
     suspects: Mapping[int, int] = field(default_factory=dict)
-    """Of the returned, those that were live when the actor or server crashed, and how often."""
+    """Those that were live when the actor or server crashed, and how often. One that is among
+    the finished has been given up on as the cause."""
 
 
 @dataclass(frozen=True, slots=True)

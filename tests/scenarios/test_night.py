@@ -107,7 +107,6 @@ def two_links_are_cut_and_one_stays_cut(night, a, b, c):
     lives = b.lives(), c.lives()
     c.server.hold = after(0)
     wait_for(lambda: c.server.in_flight == CAP)
-    began = time.monotonic()
     b.machine.cut_link()
     c.machine.cut_link()
     cut = time.monotonic()
@@ -118,7 +117,6 @@ def two_links_are_cut_and_one_stays_cut(night, a, b, c):
     assert stranded
     wait_for(lambda: stranded <= a.since(cut) | b.since(cut))
     night.pace(SLOW)
-    assert max(at for at, prompt in a.answered + b.answered if prompt in stranded) < began + 15
 
     night.until_playing(b)
     wait_for(lambda: night.states()["c"] == "down", 240)

@@ -9,6 +9,7 @@ import contextvars
 import errno
 import functools
 import random
+import warnings
 from contextlib import suppress
 from unittest import mock
 
@@ -18,6 +19,10 @@ LONGEST_RUN = 24 * 3600
 """Simulated seconds, after which a test that would never end fails."""
 
 _process = contextvars.ContextVar("process", default=None)
+
+
+class Killed(BaseException):
+    """Raised in a thread's work to end it there, once its process has been killed."""
 
 
 class Process:
@@ -49,17 +54,16 @@ class Process:
         self.alive = False
         asyncio.get_running_loop().call_soon(self._release, context=contextvars.Context())
 
-    def run(self, callback, context, *arguments):
+    def run(self, handle, callback, *arguments):
         if self.alive and self._pauses:
-            self._held.append((callback, context, arguments))
+            self._held.append(handle)
         elif self.alive:
             callback(*arguments)
 
     def _resume(self):
         self._pauses -= 1
-        held, self._held = self._held, []
-        for callback, context, arguments in held:
-            asyncio.get_running_loop().call_soon(callback, *arguments, context=context)
+        asyncio.get_running_loop()._ready.extend(self._held)
+        self._held.clear()
 
     def _release(self):
         for task in list(self.tasks):
@@ -85,18 +89,23 @@ class Loop(async_solipsism.EventLoop):
         return task
 
     def call_soon(self, callback, *arguments, context=None):
-        callback, context = _within_process(callback, context)
-        return super().call_soon(callback, *arguments, context=context)
+        return _within_process(super().call_soon(callback, *arguments, context=context))
 
     def call_at(self, when, callback, *arguments, context=None):
         if 0 < when - self.time() < self._clock_resolution:  # the clock would never reach it
             when += 2 * self._clock_resolution
-        callback, context = _within_process(callback, context)
-        return super().call_at(when, callback, *arguments, context=context)
+        return _within_process(super().call_at(when, callback, *arguments, context=context))
 
     async def run_in_executor(self, executor, function, *arguments):
         await asyncio.sleep(self.thread_seconds())
-        return function(*arguments)
+        with suppress(Killed):
+            return function(*arguments)
+        return await asyncio.Future()
+
+    def _asyncgen_firstiter_hook(self, generator):
+        """Leave alone the generators of processes that were killed."""
+
+    _asyncgen_finalizer_hook = _asyncgen_firstiter_hook
 
 
 def simulate(coroutine):
@@ -106,6 +115,8 @@ def simulate(coroutine):
         async with asyncio.timeout(LONGEST_RUN):
             return await coroutine
 
+    # A killed process leaves coroutines that never began.
+    warnings.filterwarnings("ignore", "coroutine 'RunningJob.* was never awaited")
     random.seed(0)  # the jitter of retries
     with (
         mock.patch("aiohappyeyeballs.start_connection", _connect),
@@ -136,11 +147,10 @@ def _process_of(context):
     return _process.get() if context is None else context.get(_process)
 
 
-def _within_process(callback, context):
-    if not (process := _process_of(context)):
-        return callback, context
-    context = contextvars.copy_context() if context is None else context
-    return functools.partial(process.run, callback, context), context
+def _within_process(handle):
+    if process := _process_of(handle._context):
+        handle._callback = functools.partial(process.run, handle, handle._callback)
+    return handle
 
 
 async def _connect(*args, **kwargs):

@@ -32,8 +32,8 @@ from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
 from tests.support.lab import LabFiles
 from tests.support.server import is_check, last_message
-from tests.support.simulated_lab import SimulatedLab
-from tests.support.simulation import simulate
+from tests.support.simulated_lab import ORPHAN_SECONDS, SimulatedLab
+from tests.support.simulation import Killed, simulate
 from workers.clock import now
 
 KEPT_WITHIN = 10
@@ -121,7 +121,8 @@ class World:
             jobs = {n: self.lab.play(self._cells[n], rank=rank) for rank, n in enumerate(left)}
             killed = asyncio.create_task(self._runner_killed.wait())
             while not killed.done() and (playing := [j for j in jobs.values() if not j.done()]):
-                await asyncio.wait([*playing, killed], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([*playing, killed], timeout=4, return_when="FIRST_COMPLETED")
+                self._check_kept_in_time()
             killed.cancel()
             for name, job in jobs.items():
                 if job.done():
@@ -159,7 +160,6 @@ class World:
                 asyncio.get_running_loop().thread_seconds = lambda: seconds / 2 * (now() < span[2])
                 span[2] += seconds / 2
             case "kill_runner":
-                span[1] += 1e-3  # what it would lose is the very thing to look for
                 self._kill_runner()
             case "kill_in_write":
                 self._writes_until_kill = draw.randint(1, 8)
@@ -194,20 +194,26 @@ class World:
             write(*arguments, **options)
         if dies:
             self._writes_until_kill = None
-            self._faults.append(["killed in a write", now(), now()])
             self._kill_runner()
-            raise _Killed
+            raise Killed
 
     def _kill_runner(self):
         if not self._runner_killed.is_set():
             self.lab.kill_runner()
             self._runner_killed.set()
-            for conversation, at in self._answered_at.items():
-                quiet = all(
-                    end < at - 5 or start > at + KEPT_WITHIN for _, start, end in self._faults
-                )
-                if quiet and at + KEPT_WITHIN < now() and not any(self._poison.values()):
-                    self._kept.add(conversation)
+            self._faults.append(["killed", now(), now() + ORPHAN_SECONDS])
+
+    def _check_kept_in_time(self):
+        """What finished with no fault near it must soon be on disk."""
+        due = {
+            conversation
+            for conversation, at in self._answered_at.items()
+            if at + KEPT_WITHIN < now()
+            and all(end < at - 5 or start > at + KEPT_WITHIN for _, start, end in self._faults)
+        }
+        if not due <= self._kept and not any(self._poison.values()):
+            self._kept |= due
+            self._check_kept()
 
     def _rows(self, name):
         cell = self._cells[name]
@@ -240,10 +246,6 @@ class World:
 
     def _note(self, *what):
         self.trace.append((round(now(), 6), *what))
-
-
-class _Killed(BaseException):
-    """Unwinds the write in which the runner died. Nothing of a killed process runs again."""
 
 
 @functools.cache

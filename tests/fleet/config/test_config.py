@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fleet.client.resolve import ask
+from fleet.client.resolve import resolve
 from fleet.config.cell import CellSettings, RunSettings, WatchRule, load_cell
 from fleet.config.venues import load_venues
 from fleet.errors import Refused
@@ -208,8 +208,8 @@ def test_any_value_at_any_key_is_taken_or_refused(cold_lab, place, value):
         (cold_lab.folder / f"{name}.toml").write_text(toml(content))
 
     with contextlib.suppress(Refused):
-        asked = ask("cell.toml", cold_lab.results, "lab.toml", rehearse=False)
-        assert asked.venues["v"].server
+        resolved = resolve("cell.toml", cold_lab.results, "lab.toml", rehearse=False)
+        assert resolved.venues["v"].server
 
 
 @pytest.mark.parametrize("path", sorted(PROJECT.glob("cells/*.toml")), ids=lambda path: path.stem)

@@ -8,10 +8,15 @@ import pytest
 from fleet.home import short_hash, state_folder
 from fleet.runner.core import IDLE_ACTOR_SECONDS
 from fleet.store import locks
+from tests.support.server import last_message
 from tests.support.simulated_lab import in_simulated_lab
 from tests.support.simulation import until
 from workers.clock import now
 from workers.node import actor
+
+
+def is_case_7(body):
+    return last_message(body) == "7.0"
 
 
 @pytest.mark.parametrize(
@@ -98,3 +103,78 @@ async def test_an_actor_serves_the_jobs_that_follow_and_is_then_let_go(sim):
     await until(lambda: not sim.cluster.living)
 
     assert now() - ended_at == pytest.approx(IDLE_ACTOR_SECONDS, abs=2)
+
+
+@pytest.mark.parametrize("seconds", [8, 600])
+@pytest.mark.parametrize("paused", ["runner", "everything"])
+@in_simulated_lab
+async def test_a_pause_stops_requests_and_costs_no_conversation(sim, paused, seconds):
+    server = await sim.serve(latency=1)
+    cell = sim.store(cases=200, calls=2)
+    playing = sim.play(cell)
+    await until(lambda: server.completions > 30)
+
+    for process in [sim.process, *(sim.cluster.living if paused == "everything" else [])]:
+        process.pause(seconds)
+    await asyncio.sleep(5.1)
+    asked = server.requests
+    await asyncio.sleep(seconds - 5.2)
+    assert server.requests == asked
+
+    assert (await playing).ending == "done"
+    assert Counter(sim.statuses(cell).values()) == {"scored": 200}
+    assert server.requests <= 400 + 1 + 4, "its check, and again those that were in flight"
+    assert "is down" not in sim.said
+
+
+@in_simulated_lab
+async def test_a_bench_that_holds_the_gil_for_longer_than_a_lease_is_waited_for(sim):
+    await sim.serve(answer=lambda body: sim.cluster.living[0].pause(8 * is_case_7(body)))
+    cell = sim.store()
+
+    assert (await sim.play(cell)).ending == "done"
+
+    assert Counter(sim.statuses(cell).values()) == {"scored": 40}
+    assert "a is slow" in sim.said
+    assert "is down" not in sim.said
+
+
+@pytest.mark.parametrize(("start_timeout", "ending"), [(600, "done"), (100, "unreachable")])
+@in_simulated_lab
+async def test_a_slow_start_is_named_and_waited_for_up_to_its_limit(sim, start_timeout, ending):
+    await sim.serve(venue={"start_timeout": start_timeout})
+    sim.cluster.start_seconds = 300
+
+    assert (await sim.play(sim.store(), fail_fast=True)).ending == ending
+
+    assert "a is slow: its actor has not started after 20 s" in sim.said
+
+
+@in_simulated_lab
+async def test_a_slow_disk_lets_no_lease_run_out(sim):
+    await sim.serve(latency=1, venue={"price": {"input": 1, "output": 1}})
+    asyncio.get_running_loop().thread_seconds = lambda: 20
+
+    assert (await sim.play(sim.store(run={"budget_usd": 5}))).ending == "done"
+
+    assert "is slow" not in sim.said
+    assert "is down" not in sim.said
+
+
+@in_simulated_lab
+async def test_cases_that_had_not_begun_when_actors_died_are_no_suspects(sim):
+    server = await sim.serve(latency=10)
+    cell = sim.store(cases=200)
+    playing = sim.play(cell)
+    for _ in range(2):
+        await until(lambda: server.in_flight == 4)
+        await asyncio.sleep(2)
+        sim.cluster.living[0].crash()
+        await until(lambda: not server.in_flight)
+
+    assert (await playing).ending == "done"
+
+    shards = [
+        arguments[2] for method, arguments in sim.cluster.actors[-1].calls if method == "accept"
+    ]
+    assert 4 <= sum(len(items) == 1 and items[0].number < 96 for items in shards) <= 20

@@ -1,5 +1,6 @@
 """Money: the ledger, and the budget that is never passed."""
 
+import asyncio
 import os
 import random
 import signal
@@ -9,6 +10,7 @@ import pytest
 
 from fleet.runner.budget import Account
 from tests.support.lab import wait_for
+from tests.support.simulated_lab import in_simulated_lab
 from tests.support.stored import store_cell
 from workers.node.messages import Report
 from workers.usage import Usage
@@ -79,7 +81,10 @@ def test_allowances_never_add_up_to_more_than_the_budget(cold_lab, seed):
         else:
             writer.record(report, playing=False)
             writer.top_up()
-            spent[writer] = draw.choice([so_far, writer.entry.granted_usd])
+        if draw.random() < 0.7:
+            asyncio.run(writer.save())
+        if writer in writers:
+            spent[writer] = draw.choice([so_far, writer.saved.granted_usd])
 
     assert 0 < sum(spent.values()) <= 100
 
@@ -94,5 +99,22 @@ def test_one_venue_never_borrows_the_whole_budget_from_another(cold_lab):
 
     need = Decimal("0.1")
     modest.record(Report(0, wanted_usd=need, starved_usd=need), playing=False)
+    modest.top_up()
 
-    assert modest.top_up() >= need
+    assert modest.entry.granted_usd >= need
+
+
+@in_simulated_lab
+async def test_pauses_under_a_budget_lose_none_of_it(sim):
+    server = await sim.serve(venue=PRICE, latency=1)
+    cell = sim.store(cases=1000, model={"max_tokens": 10}, run={"budget_usd": 3})
+    playing = sim.play(cell)
+    for _ in range(2):
+        await asyncio.sleep(10)
+        sim.process.pause(20)
+        await asyncio.sleep(20)
+
+    assert (await playing).ending == "budget"
+
+    assert Decimal("2.9") < billed(server) <= 3
+    assert sum(entry.held_usd for entry in cell.ledger()) == billed(server)

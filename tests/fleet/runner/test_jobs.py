@@ -220,3 +220,81 @@ async def test_a_full_disk_stops_the_cell_that_met_it_and_no_other(sim, monkeypa
     assert (broken.ending, done.ending) == ("broken", "done")
     assert "Make room on the disk" in broken.why
     assert len(sim.rows(other)) == 40
+
+
+@in_simulated_lab
+async def test_a_conversation_is_kept_within_seconds_whatever_its_shard_is_doing(sim):
+    server = await sim.serve(latency=2)
+    cell = sim.store(cases=400, scripts={"c0": "[[hang]]"})
+    sim.play(cell)
+
+    for _ in range(12):
+        finished = server.completions - 1
+        await asyncio.sleep(5)
+        assert finished <= sim.progress(cell).finished == len(sim.rows(cell))
+    assert finished > 50
+
+
+@in_simulated_lab
+async def test_the_parts_of_a_slow_cell_are_merged_into_few_shards(sim):
+    await sim.serve(latency=5)
+    cell = sim.store(cases=200, run={"shard_size": 50})
+
+    await sim.play(cell)
+
+    assert len(sim.rows(cell)) == 200
+    assert len(list(cell.folder.rglob("*.parquet"))) <= 10, "of some 50 parts"
+
+
+@in_simulated_lab
+async def test_conversations_that_have_begun_go_before_new_ones(sim):
+    server = await sim.serve(latency=10)
+    cell = sim.store(cases=200, calls=10)
+    sim.play(cell)
+
+    await until(lambda: server.completions > 120)
+    await asyncio.sleep(5)
+
+    assert len(sim.rows(cell)) >= 8, "of the 12 that so many calls could have finished"
+
+
+@in_simulated_lab
+async def test_a_server_that_keeps_going_down_is_used_for_most_of_its_up_time(sim):
+    server = await sim.serve(latency=1)
+    cell = sim.store(cases=120, calls=3)
+    playing = sim.play(cell)
+    while not playing.done():
+        await asyncio.sleep(5)
+        await server.close()
+        await asyncio.sleep(3)
+        await server.open()
+
+    assert played_by(sim, cell) == {"a": 120}
+    assert 360 / 4 > 0.5 * now() * 5 / 8
+
+
+@pytest.mark.parametrize("calls", [1, 3])
+@in_simulated_lab
+async def test_a_slow_venue_delays_the_end_by_one_of_its_conversations_at_most(sim, calls):
+    await sim.serve("fast", latency=0.1)
+    await sim.play(sim.store("alone", cases=800, calls=calls))
+    alone = now()
+    await sim.serve("slow", latency=4)
+    cell = sim.store(cases=800, calls=calls)
+
+    await sim.play(cell)
+
+    assert played_by(sim, cell)["slow"]
+    assert now() - alone <= alone + 4 * calls
+
+
+@in_simulated_lab
+async def test_queued_cells_cost_a_server_nothing_until_their_turn_is_near(sim):
+    server = await sim.serve(latency=1)
+    cells = [sim.store(f"n{n}", cases=24) for n in range(8)]
+    playing = [sim.play(cell, rank=rank) for rank, cell in enumerate(cells)]
+
+    await until(lambda: server.seen["0.0"])
+
+    assert [bool(cell.manifest().venues) for cell in cells[4:]] == [False] * 4
+    assert {ended.ending for ended in await asyncio.gather(*playing)} == {"done"}

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -21,6 +22,13 @@ def tell(scheduler, *events):
 
 def starts(instructions):
     return [each for each in instructions if isinstance(each, m.StartShard)]
+
+
+def ended(start, finished=(), *, crashed=False):
+    """The events that end a shard. A crash makes suspects of all of it."""
+    returned = [item for item in start.items if item not in finished]
+    suspects = dict.fromkeys(start.items if crashed else (), 1)
+    return m.ShardAdvanced(start.shard, finished, returned, suspects), m.ShardEnded(start.shard)
 
 
 class World:
@@ -77,6 +85,8 @@ class World:
                     }
                     assert held.isdisjoint(items), "one conversation is racing on two venues"
                     self.shards[shard] = instruction
+                case m.Recall(assignment):
+                    assert any(start.assignment is assignment for start in self.shards.values())
                 case m.FinishJob(name, outcome):
                     assert name not in self.outcomes
                     assert all(start.assignment.job != name for start in self.shards.values())
@@ -84,7 +94,7 @@ class World:
 
     def step(self, faults):
         draw = self.random
-        match draw.choice(["add", "check", "drain", "end", "end", "lose", "stop", "tick"]):
+        match draw.choice(["add", "check", "drain", "part", "end", "end", "lose", "stop", "tick"]):
             case "add" if self.unsent:
                 self.tell(self.unsent.pop())
             case "check" if self.checks:
@@ -95,6 +105,8 @@ class World:
                 self.tell(m.CheckPassed(assignment))
             case "drain" if self.shards:
                 self.tell(m.ShardDrained(draw.choice(list(self.shards))))
+            case "part" if self.shards:
+                self._advance(self.shards[draw.choice(list(self.shards))])
             case "end" if self.shards:
                 self._end(self.shards[draw.choice(list(self.shards))], faults)
             case "lose" if faults and self.up and draw.random() < 0.3:
@@ -109,17 +121,28 @@ class World:
                 self.tell(m.Tick(self.now))
         return None
 
+    def _advance(self, start):
+        name = start.assignment.job
+        gone = [
+            i for i in start.items if (name, i) not in self.poison and self.random.random() < 0.4
+        ]
+        finished, returned = gone[::2], gone[1::2]
+        self.shards[start.shard] = replace(start, items=[i for i in start.items if i not in gone])
+        self.committed.update((name, item) for item in finished)
+        self.tell(m.ShardAdvanced(start.shard, finished, returned))
+
     def _end(self, start, faults):
         del self.shards[start.shard]
         name = start.assignment.job
         crashed = any((name, item) in self.poison for item in start.items)
         if crashed:
-            finished = start.items if start.last_chance else []
+            finished = start.items if start.crashes_left == 1 else []
         else:
             keep = self.random.choice([0, 0.5, 1]) if faults else 1
             finished = [item for item in start.items if self.random.random() < keep]
         self.committed.update((name, item) for item in finished)
-        self.tell(m.ShardEnded(start.shard, finished, crashed))
+        for event in ended(start, finished, crashed=crashed):
+            self.tell(event)
 
 
 @pytest.mark.parametrize("seed", range(200))
@@ -154,7 +177,7 @@ def test_shards_hold_whole_units_where_they_fit_and_shrink_near_the_end():
     sizes = []
     while isinstance(start, m.StartShard):
         sizes.append(len(start.items))
-        (start,) = tell(scheduler, m.ShardEnded(start.shard, start.items))
+        (start,) = tell(scheduler, *ended(start, start.items))
     assert sizes == [80] * 11 + [40, 40, 20, 10, 5, 3, 1, 1]
 
 
@@ -178,7 +201,7 @@ def test_a_lost_venues_work_goes_to_an_idle_one_and_it_is_checked_later():
     scheduler, (a, b) = Scheduler(), venues(a=4, b=4)
     (start,) = starts(tell(scheduler, job(a, b, size=1), m.CheckPassed(a), m.CheckPassed(b)))
     *told, moved = tell(scheduler, m.VenueLost(a, "refused"), m.ShardEnded(start.shard))
-    assert told == [m.HaltShards(a), m.Announce(a)]
+    assert told == [m.Announce(a)]
     assert (a.state, a.cause) == ("down", "refused")
     assert (moved.assignment, moved.items) == (b, [0])
     assert tell(scheduler, m.Tick(1)) == [m.CheckVenue(a)]
@@ -188,7 +211,7 @@ def test_a_venue_that_is_down_is_announced_once_and_has_one_check_at_a_time():
     scheduler, (a,) = Scheduler(), venues(a=4)
     assert m.Announce(a) in tell(scheduler, job(a), m.CheckFailed(a, "refused"), m.Tick(1))
     assert tell(scheduler, m.VenueLost(a, "its actor ended"), m.Tick(100)) == []
-    assert tell(scheduler, m.CheckFailed(a, "still refused"), m.Tick(102)) == [m.CheckVenue(a)]
+    assert tell(scheduler, m.CheckFailed(a, "still refused"), m.Tick(108)) == [m.CheckVenue(a)]
     assert tell(scheduler, m.CheckPassed(a))[0] == m.Announce(a)
     assert (a.state, a.cause) == ("up", None)
 
@@ -217,8 +240,8 @@ def test_with_no_venue_left_it_waits_out_its_patience():
 @pytest.mark.parametrize(("settings", "permanent"), [({"fail_fast": True}, False), ({}, True)])
 def test_it_gives_up_at_once_on_a_first_submit_or_with_no_hope(settings, permanent):
     (a,) = venues(a=4)
-    ended = tell(Scheduler(), job(a, **settings), m.CheckFailed(a, "refused", permanent))
-    assert ended[-1] == m.FinishJob("j", "unreachable")
+    told = tell(Scheduler(), job(a, **settings), m.CheckFailed(a, "refused", permanent))
+    assert told[-1] == m.FinishJob("j", "unreachable")
 
 
 def test_a_conversation_is_given_up_only_after_crashing_alone_twice():
@@ -226,9 +249,35 @@ def test_a_conversation_is_given_up_only_after_crashing_alone_twice():
     (start,) = starts(tell(scheduler, job(a, size=4), m.CheckPassed(a)))
     seen = []
     while isinstance(start, m.StartShard):
-        seen.append((start.items, start.last_chance))
+        seen.append((start.items, start.crashes_left))
         crashed = 2 in start.items
-        finished = start.items if start.last_chance or not crashed else []
-        (start,) = tell(scheduler, m.ShardEnded(start.shard, finished, crashed))
-    alone = [([0], False), ([1], False), ([2], False), ([2], True), ([3], False)]
-    assert seen == [([0, 1, 2, 3], False)] * 2 + alone
+        finished = start.items if start.crashes_left == 1 or not crashed else []
+        (start,) = tell(scheduler, *ended(start, finished, crashed=crashed))
+    alone = [([0], 2), ([1], 2), ([2], 2), ([2], 1), ([3], None)]
+    assert seen == [([0, 1, 2, 3], None)] * 2 + alone
+
+
+@pytest.mark.parametrize(("others", "is_halted"), [({"b": 4}, True), ({}, False)])
+def test_conversations_wait_out_an_outage_unless_another_venue_could_play_them(others, is_halted):
+    scheduler, (a, *rest) = Scheduler(), venues(a=4, **others)
+    tell(scheduler, job(a, *rest), *map(m.CheckPassed, [a, *rest]), m.VenueLost(a, "refused"))
+    assert m.HaltShards(a) not in tell(scheduler, m.Tick(9), m.CheckFailed(a, "refused"))
+    told = tell(scheduler, m.Tick(11), m.CheckFailed(a, "refused"))
+    assert (m.HaltShards(a) in told) == is_halted
+
+
+def test_a_venue_with_nothing_left_is_given_what_another_has_not_begun():
+    scheduler, (a, b) = Scheduler(), venues(a=1, b=1)
+    slow, start = starts(tell(scheduler, job(a, b, size=40), m.CheckPassed(a), m.CheckPassed(b)))
+    while isinstance(start, m.StartShard):
+        (start,) = tell(scheduler, *ended(start, start.items))
+    assert start == m.Recall(a)
+    (moved,) = tell(scheduler, m.ShardAdvanced(slow.shard, returned=slow.items[1:]))
+    assert (moved.assignment, moved.items[0]) == (b, slow.items[1])
+
+
+def test_only_the_first_jobs_in_a_queue_are_checked():
+    scheduler, queue = Scheduler(), [venues(str(n), a=4)[0] for n in range(30)]
+    told = tell(scheduler, *(job(each, rank=rank) for rank, each in enumerate(queue)))
+    assert told == [m.CheckVenue(each) for each in queue[:3]]
+    assert m.CheckVenue(queue[3]) in tell(scheduler, m.JobStopped("0", "cancelled"))
