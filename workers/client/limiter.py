@@ -28,8 +28,8 @@ class Limiter:
         self.in_flight = self.waiting = 0
         self.on_change: Callable[[], None] = lambda: None
         """Called whenever `waiting` falls."""
+        self.may_send = may_send
         self._cap = cap
-        self._may_send = may_send
         self._queue: list[tuple[float, int, asyncio.Future[None], float]] = []
         """A heap of turns, each with its spacing. Cancelled ones stay until they reach the top."""
         self._arrivals = count()
@@ -61,19 +61,10 @@ class Limiter:
         if not self.waiting and self._is_open():
             self._take(spacing)
             return
-        turn = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._queue, (priority, next(self._arrivals), turn, spacing))
-        self.waiting += 1
-        self.wake()
-        try:
-            await turn
-        except asyncio.CancelledError:
-            if turn.cancelled():
-                self.waiting -= 1
-                self.on_change()
-            else:
-                self.release()
-            raise
+        await self._wait_turn(spacing, priority)
+        while not self.may_send():  # the event loop may have stood still since the slot was given
+            self.release()
+            await self._wait_turn(spacing, priority)
 
     def release(self) -> None:
         """Free a slot. Its holder has until it next waits to ask again, at its own priority."""
@@ -129,10 +120,23 @@ class Limiter:
             self._slowed_to = raised if raised < self._cap else None
             self._answers, self._step = 0, self._step * 2
 
+    async def _wait_turn(self, spacing: float, priority: float) -> None:
+        turn = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._queue, (priority, next(self._arrivals), turn, spacing))
+        self.waiting += 1
+        self.wake()
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if turn.cancelled():
+                self.waiting -= 1
+                self.on_change()
+            else:
+                self.release()
+            raise
+
     def _is_open(self) -> bool:
-        return (
-            self.in_flight < self.limit and clock.now() >= self._closed_until and self._may_send()
-        )
+        return self.in_flight < self.limit and clock.now() >= self._closed_until and self.may_send()
 
     def _take(self, spacing: float) -> None:
         self.in_flight += 1

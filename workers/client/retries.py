@@ -7,6 +7,7 @@ import math
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from itertools import count
 
 from workers import clock
 from workers.bench import Request
@@ -52,11 +53,12 @@ class Requester:
     """The conversation that makes a request, as far as the endpoint needs to know it."""
 
     began_at: float = field(default_factory=clock.now)
+    priority: int = field(default_factory=count().__next__)
     """The earliest to begin is the first to get a slot, so that conversations finish in turn."""
     sent: int = 0
-    """Its attempts so far, over all its requests."""
+    """Its attempts that may have reached the server, over all its requests."""
     outages: int = 0
-    """How often the venue has gone down while it was answering the latest of them."""
+    """If it ends for an outage, how often the venue went down on the request that ended it."""
 
 
 @dataclass(slots=True)

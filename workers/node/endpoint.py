@@ -36,7 +36,7 @@ class Endpoint:
         self.limiter = Limiter(1, may_send=lambda: lease.valid)
         self.interruptions = 0
         """How often calls have been held up by an outage or by the lease."""
-        self.on_outage: Callable[[], None] = lambda: None
+        self.on_health_change: Callable[[], None] = lambda: None
         self._sessions: dict[str, VenueSession] = {}
         self._users: Counter[str] = Counter()
         self._verdicts: dict[str, asyncio.Future[bool]] = {}
@@ -74,19 +74,20 @@ class Endpoint:
             self.halt(session_id, VenueDown(CHANGED))
         elif (verdict := self._verdicts.pop(session_id, None)) and not verdict.done():
             verdict.set_result(True)
+        self.on_health_change()
         return checked
 
     async def acquire(self, session_id: str) -> None:
         """Put a session in use until `release`. It goes down if its server has changed."""
         session = self._sessions[session_id]
         idle_seconds = 0 if self._users[session_id] else now() - session.health.answered_at
+        self._users[session_id] += 1
+        self._set_cap()
         try:
             if idle_seconds >= STALE_IDENTITY_SECONDS:
                 await session.confirm_identity()
         except VenueDown as fault:
             session.health.fail(fault)
-        self._users[session_id] += 1
-        self._set_cap()
 
     def release(self, session_id: str) -> None:
         self._users -= Counter([session_id])
@@ -96,7 +97,7 @@ class Endpoint:
         self, session_id: str, requester: Requester, request: Request, trial: int
     ) -> Completion:
         """Ask the model, through any outage that the venue comes back from. Raises a `Fault`."""
-        session, requester.outages = self._sessions[session_id], 0
+        session, outages = self._sessions[session_id], 0
         while True:
             sent = requester.sent
             try:
@@ -107,11 +108,12 @@ class Endpoint:
                     raise
                 session.health.fail(fault)
                 self.interruptions += 1
-                self.on_outage()
+                self.on_health_change()
                 if isinstance(fault, VenueOut):
                     raise
-                requester.outages += requester.sent > sent
-                if requester.outages >= OUTAGES_TO_SUSPECT or not await asyncio.shield(verdict):
+                outages += requester.sent > sent
+                if outages >= OUTAGES_TO_SUSPECT or not await asyncio.shield(verdict):
+                    requester.outages = max(requester.outages, outages)
                     raise
 
     def halt(self, session_id: str, fault: VenueDown | None = None) -> None:
@@ -119,7 +121,7 @@ class Endpoint:
         self._sessions[session_id].health.fail(fault or VenueDown("it was told to stop"))
         if not (verdict := self._verdict(session_id)).done():
             verdict.set_result(False)
-        self.on_outage()
+        self.on_health_change()
 
     def outage(self, session_id: str) -> Outage | None:
         """Why the session is down or halted, if it is."""

@@ -35,6 +35,7 @@ class _LiveConversation:
     """The endpoint's count when it began."""
     requester: Requester = field(default_factory=Requester)
     size: int = 0
+    ended: bool = False
 
 
 class Player:
@@ -57,7 +58,7 @@ class Player:
         self._drained = asyncio.Event()
         self._arrival = asyncio.Event()
         endpoint.limiter.on_change = self.wake
-        endpoint.on_outage = self._pass_on_outages
+        endpoint.on_health_change = self._pass_on_outages
 
     def add_bench(self, session_id: str, spec: BenchSpec, bench: Bench) -> None:
         self._benches[session_id] = spec, bench
@@ -90,6 +91,8 @@ class Player:
         )
         self._arrival.set()
         await self._endpoint.acquire(session_id)
+        if number not in self._shards:  # its session was closed meanwhile
+            return
         self._waiting.extend((held, item) for item in items)
         self._drained.clear()
         self.wake()
@@ -151,6 +154,7 @@ class Player:
         return (
             len(self._live) < most
             and size < MOST_BYTES
+            and self._endpoint.limiter.may_send()
             and not self._endpoint.is_short_of_money(held.session_id)
         )
 
@@ -177,12 +181,13 @@ class Player:
         held.begun += 1
 
     def _grow(self, live: _LiveConversation, size: int) -> None:
-        live.size += size
-        self._live_bytes += size
+        if not live.ended:  # a bench may leave a call running
+            live.size += size
+            self._live_bytes += size
 
     def _end(self, task: asyncio.Task[Conversation]) -> None:
         live = self._live.pop(task)
-        held = live.shard
+        held, live.ended = live.shard, True
         self._live_bytes -= live.size
         if conversation := self._result(task, live):
             held.add(live.item, conversation)

@@ -167,7 +167,7 @@ class VenueSession:
             await self._limiter.acquire(self._spacing, FIRST)
         else:
             self.health.require()
-            await self.health.wait(self._limiter.acquire(self._spacing, request.requester.began_at))
+            await self.health.wait(self._limiter.acquire(self._spacing, request.requester.priority))
         try:
             if not request.probe:
                 self.health.require()
@@ -196,7 +196,9 @@ class VenueSession:
 
     def _record_failure(self, request: PendingRequest, error: AttemptError) -> None:
         self.meter.failed(error.cause.value)
-        if error.cause not in UNSENT:
+        if error.cause in UNSENT:
+            request.requester.sent -= 1
+        else:
             self._charge(request, error.tokens)
         if error.cause in CROWDED:
             # If this request alone is throttled again, that is no reason to slow the others.

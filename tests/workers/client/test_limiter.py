@@ -6,7 +6,7 @@ import pytest
 from tests.support.server import until_peak
 from tests.support.sessions import served
 from tests.support.simulation import simulated, until
-from workers.client.limiter import CALM, Limiter
+from workers.client.limiter import CALM, FIRST, Limiter
 from workers.clock import now
 
 
@@ -16,7 +16,7 @@ async def let_tasks_run():
 
 
 @simulated
-async def test_slots_go_in_order_of_arrival_and_are_refilled_at_once():
+async def test_slots_go_by_priority_then_arrival_and_are_refilled_at_once():
     limiter, order, falls = Limiter(1), [], []
     limiter.on_change = lambda: falls.append(limiter.waiting)
 
@@ -25,14 +25,45 @@ async def test_slots_go_in_order_of_arrival_and_are_refilled_at_once():
         order.append(name)
 
     tasks = [asyncio.create_task(take(name)) for name in "abc"]
-    tasks.append(asyncio.create_task(take("probe", urgent=True)))
+    tasks.append(asyncio.create_task(take("older", priority=-1)))
+    tasks.append(asyncio.create_task(take("probe", priority=FIRST)))
     await let_tasks_run()
-    for _ in range(3):
+    for _ in range(4):
         limiter.release()
+        await asyncio.sleep(0)
         assert limiter.in_flight == 1
     await asyncio.gather(*tasks)
-    assert order == ["a", "probe", "b", "c"]
-    assert falls == [2, 1, 0]
+    assert order == ["a", "probe", "older", "b", "c"]
+    assert falls == [3, 2, 1, 0]
+
+
+@simulated
+async def test_a_holder_that_asks_again_at_once_goes_before_a_later_priority():
+    limiter = Limiter(1)
+    await limiter.acquire(priority=1)
+    later = asyncio.create_task(limiter.acquire(priority=2))
+    await let_tasks_run()
+    limiter.release()
+    await limiter.acquire(priority=1)
+    await let_tasks_run()
+    assert not later.done()
+
+
+@simulated
+async def test_a_slot_that_was_given_just_before_sending_was_forbidden_is_not_used():
+    lease = [False]
+    limiter = Limiter(1, may_send=lambda: lease[0])
+    waiter = asyncio.create_task(limiter.acquire())
+    await let_tasks_run()
+    lease[0] = True
+    limiter.wake()
+    lease[0] = False
+    await let_tasks_run()
+    assert (waiter.done(), limiter.in_flight, limiter.waiting) == (False, 0, 1)
+    lease[0] = True
+    limiter.wake()
+    await waiter
+    assert (limiter.in_flight, limiter.waiting) == (1, 0)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -48,7 +79,14 @@ async def test_no_slot_is_lost_or_overdrawn_whatever_is_cancelled_or_changed(see
         finally:
             limiter.release()
 
-    tasks = []
+    async def see_that_free_slots_are_given_out():
+        free = min(limiter.waiting, limiter.cap - limiter.in_flight)
+        waited = len(falls)
+        await asyncio.sleep(0)
+        assert free <= 0 or len(falls) > waited
+
+    tasks, falls = [], []
+    limiter.on_change = lambda: falls.append(limiter.waiting)
     for _ in range(300):
         before = limiter.in_flight
         tasks.append(asyncio.create_task(hold()))
@@ -56,9 +94,8 @@ async def test_no_slot_is_lost_or_overdrawn_whatever_is_cancelled_or_changed(see
             chance.choice(tasks[-8:]).cancel()
         if chance.random() < 0.1:
             limiter.cap = chance.randint(1, 5)
-        await asyncio.sleep(0)
+        await see_that_free_slots_are_given_out()
         assert limiter.in_flight <= max(limiter.cap, before)
-        assert not limiter.waiting or limiter.in_flight >= limiter.cap
     await asyncio.gather(*tasks, return_exceptions=True)
     assert (limiter.in_flight, limiter.waiting) == (0, 0)
 
@@ -102,8 +139,10 @@ async def test_a_slot_is_idle_only_when_nobody_waits():
     await let_tasks_run()
     limiter.release()
     await waiter
+    await let_tasks_run()
     assert not idle.done()
     limiter.release()
+    await asyncio.sleep(0)
     assert idle.done()
 
 

@@ -175,13 +175,15 @@ async def test_waiting_requests_hear_at_once_that_the_venue_is_out(server, conne
 @served
 async def test_nothing_is_sent_without_the_lease(server, connect):
     lease = [False]
-    session = connect(may_send=lambda: lease[0])
-    for call in (session.check, lambda: session.ask("hello")):
-        with pytest.raises(VenueDown, match="lease"):
-            await call()
+    limiter = Limiter(8, may_send=lambda: lease[0])
+    session = connect(limiter=limiter)
+    calls = asyncio.gather(session.check(), session.ask("hello"))
+    await asyncio.sleep(3600)
     assert server.last_target is None
     lease[0] = True
-    assert await session.ask("hello")
+    limiter.wake()
+    checked, completion = await calls
+    assert (checked.identity["version"], completion.attempts) == ("1.0", 1)
 
 
 @both_dialects

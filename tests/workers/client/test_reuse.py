@@ -7,8 +7,11 @@ import pytest
 from tests.support.server import after
 from tests.support.sessions import served
 from tests.support.simulation import until
+from workers.bench import Request
 from workers.client import reuse
 from workers.client.errors import Rejected
+from workers.client.retries import Requester
+from workers.clock import now
 
 
 async def proven(connect, **how):
@@ -37,6 +40,24 @@ async def test_repeats_that_prove_nothing_give_way_to_other_work(server, connect
     session = connect(reuse=True, concurrency=2)
     await session.ask_all(str(n) for n in range(64) for _ in range(10))
     assert server.requests < 64 * 2 + 20
+
+
+@pytest.mark.parametrize("age", [0, 6, 60])
+@served
+async def test_repeats_give_way_only_while_their_conversation_is_young(server, connect, age):
+    session = connect(reuse=True, concurrency=1)
+    await session.ask_all("aa")
+    server.latency, began = 0.75, now()
+    requester = Requester(began_at=began - age)
+    others = asyncio.create_task(session.ask_all(map(str, range(30))))
+    await asyncio.sleep(0.5)
+
+    request = Request([{"role": "user", "content": "a"}])
+    await session.complete(request, 0, requester)
+
+    deferred = max(reuse.LONGEST_DEFERRAL - age, 0)
+    assert deferred + server.latency < now() - began <= deferred + 2 * server.latency + 0.01
+    await others
 
 
 @served

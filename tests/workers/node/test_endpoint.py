@@ -6,15 +6,17 @@ from decimal import Decimal
 import pytest
 
 from tests.support.nodes import served_endpoint
-from tests.support.simulation import simulated
+from tests.support.simulation import simulated, until
 from workers.bench import Request
 from workers.client.errors import VenueDown
+from workers.client.retries import Requester
 from workers.node.endpoint import STALE_IDENTITY_SECONDS
 
 
-def ask(endpoint, session, times):
+def ask(endpoint, session, times, requester=None):
+    """Each request is a conversation's own, unless `requester` makes them all."""
     requests = (Request([{"role": "user", "content": f"{session} {n}"}]) for n in range(times))
-    asking = (endpoint.complete(session, request, 0) for request in requests)
+    asking = (endpoint.complete(session, requester or Requester(), each, 0) for each in requests)
     return asyncio.gather(*asking, return_exceptions=True)
 
 
@@ -36,20 +38,85 @@ async def test_sessions_share_the_lowest_cap_unless_one_in_use_names_its_own():
 
 
 @simulated
-async def test_a_suspension_fails_one_sessions_waiting_requests_until_it_passes_a_check():
+async def test_a_halt_fails_one_sessions_waiting_requests_until_it_passes_a_check():
     async with served_endpoint(latency=1) as (endpoint, _, open_session):
         await open_session("one", concurrency=2)
         await open_session("other")
         asked = ask(endpoint, "one", 6), ask(endpoint, "other", 2)
         await asyncio.sleep(0.5)
 
-        endpoint.suspend("one", VenueDown("told to"))
+        endpoint.halt("one", VenueDown("told to"))
 
         one, other = await asyncio.gather(*asked)
         assert [isinstance(each, VenueDown) for each in one + other] == [0, 0, 1, 1, 1, 1, 0, 0]
         assert (endpoint.outage("one").cause, endpoint.outage("other")) == ("told to", None)
         await endpoint.check("one")
         assert endpoint.outage("one") is None
+
+
+async def come_back(endpoint, server):
+    await until(lambda: endpoint.outage("one"))
+    await asyncio.sleep(3)
+    await server.open()
+    await endpoint.check("one")
+
+
+async def crash_and_come_back(endpoint, server):
+    await until(lambda: server.in_flight, seconds=10)
+    await server.close()
+    await come_back(endpoint, server)
+
+
+@pytest.mark.parametrize("calls", [1, 3])
+@simulated
+async def test_a_conversations_calls_wait_through_one_outage_and_go_on(calls):
+    async with served_endpoint(latency=1) as (endpoint, server, open_session):
+        await open_session("one")
+        asked = ask(endpoint, "one", calls, requester := Requester())
+
+        await crash_and_come_back(endpoint, server)
+
+        assert not [each for each in await asked if isinstance(each, Exception)]
+        assert requester.outages == 0
+
+
+@simulated
+async def test_a_request_that_the_venue_goes_down_on_twice_is_given_up():
+    async with served_endpoint(latency=1) as (endpoint, server, open_session):
+        await open_session("one")
+        asked = ask(endpoint, "one", 1, requester := Requester())
+
+        for _ in range(2):
+            await crash_and_come_back(endpoint, server)
+
+        assert ([type(each) for each in await asked], requester.outages) == ([VenueDown], 2)
+
+
+@simulated
+async def test_an_outage_does_not_count_against_a_request_that_never_reached_the_server():
+    async with served_endpoint(latency=1) as (endpoint, server, open_session):
+        await open_session("one")
+        await server.close()
+        await asyncio.sleep(1)
+        asked = ask(endpoint, "one", 1)
+        await come_back(endpoint, server)
+
+        await crash_and_come_back(endpoint, server)
+
+        assert not isinstance((await asked)[0], Exception)
+
+
+@simulated
+async def test_waiting_calls_fail_if_another_server_comes_back():
+    async with served_endpoint(latency=1) as (endpoint, server, open_session):
+        await open_session("one")
+        asked = ask(endpoint, "one", 2)
+        server.root = "weights/another"
+
+        await crash_and_come_back(endpoint, server)
+
+        assert {type(each) for each in await asked} == {VenueDown}
+        assert "has changed" in endpoint.outage("one").cause
 
 
 @pytest.mark.parametrize(("idle", "noticed"), [(1, False), (STALE_IDENTITY_SECONDS + 1, True)])

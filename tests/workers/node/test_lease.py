@@ -13,21 +13,30 @@ def clock(monkeypatch):
 
 
 def test_a_lease_holds_only_while_it_is_renewed(clock):
-    held = lease.Lease(7)
+    held = lease.Lease(5)
     assert not held.valid
     for clock.now in (100, 104, 108):
-        assert held.renew(7)
+        held.renew(clock.now)
+        assert held.valid
     clock.now = 112.9
     assert held.valid
     clock.now = 113
     assert not held.valid
 
 
-def test_neither_a_late_renewal_nor_another_leases_counts(clock):
-    held = lease.Lease(7)
-    held.renew(7)
-    clock.now = 4
-    assert not held.renew(6)
-    clock.now = 5
-    assert not held.renew(7)
+def test_a_renewal_that_was_held_back_does_not_count_but_a_fresh_one_does(clock):
+    held = lease.Lease(5)
+    held.renew(0)
+    clock.now = 60
+    held.renew(1)
     assert not held.valid
+    held.renew(60)
+    assert held.valid
+
+
+def test_a_renewal_that_was_overtaken_does_not_shorten_the_lease(clock):
+    held = lease.Lease(5)
+    clock.now = 10
+    held.renew(10)
+    held.renew(1)
+    assert held.valid

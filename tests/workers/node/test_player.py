@@ -32,6 +32,17 @@ def items(bench, numbers):
     return [Item(n, cases[n], 0, 0) for n in numbers]
 
 
+async def collect_all(player, number):
+    results = [await player.collect(number)]
+    while not results[-1].is_last:
+        results.append(await player.collect(number))
+    return results
+
+
+def finished(results):
+    return [number for result in results for number in result.statuses]
+
+
 @simulated
 async def test_slots_stay_full_across_the_border_of_two_shards():
     bench = Echo({"cases": 40})
@@ -41,28 +52,30 @@ async def test_slots_stay_full_across_the_border_of_two_shards():
         assert server.completions < 1 + 20
         await player.accept("job", 1, items(bench, range(20, 40)))
 
-        first, second = await player.collect(0), await player.collect(1)
+        first, second = await collect_all(player, 0), await collect_all(player, 1)
 
         assert now() - began == pytest.approx(10, abs=0.1)
-    assert (set(first.statuses), set(second.statuses)) == (set(range(20)), set(range(20, 40)))
-    stored = shard.reader(first.content).read_all()["case_id"].to_pylist()
-    assert stored == [f"c{n}" for n in range(20)]
+    assert (finished(first), finished(second)) == (list(range(20)), list(range(20, 40)))
+    parts = [shard.reader(result.content).read_all() for result in first + second]
+    stored = [case for part in parts for case in part["case_id"].to_pylist()]
+    assert stored == [f"c{n}" for n in range(40)]
 
 
 @simulated
-async def test_a_suspended_sessions_shard_ends_with_what_had_finished():
+async def test_a_halted_sessions_shard_ends_with_what_had_finished():
     bench = Echo({"cases": 40})
     async with playing(bench, latency=1) as (player, endpoint, server):
         accepting = asyncio.create_task(player.accept("job", 0, items(bench, range(40))))
         await until(lambda: server.completions > 8)
 
-        endpoint.suspend("job", VenueDown("told to"))
+        endpoint.halt("job", VenueDown("told to"))
         player.wake()
 
         await accepting
-        result = await player.collect(0)
-    assert result.outage.cause == "told to"
-    assert len(result.statuses) == server.completions - 1 == 12
+        results = await collect_all(player, 0)
+    assert {result.outage.cause for result in results} == {"told to"}
+    assert len(finished(results)) == server.completions - 1 == 12
+    assert sorted(number for each in results for number in each.returned) == list(range(12, 40))
 
 
 @simulated
@@ -74,7 +87,7 @@ async def test_a_shard_ends_even_if_something_escapes_from_a_conversation():
     bench = Escaping()
     async with playing(bench) as (player, _, _):
         await player.accept("job", 0, items(bench, range(40)))
-        result = await player.collect(0)
+        results = await collect_all(player, 0)
 
-    assert (result.statuses, result.outage.permanent) == ({}, True)
-    assert "GeneratorExit" in result.outage.cause
+    assert (finished(results), results[-1].outage.permanent) == ([], True)
+    assert "GeneratorExit" in results[-1].outage.cause
