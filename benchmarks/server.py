@@ -111,7 +111,10 @@ class Connection(asyncio.Protocol):
 
 
 async def serve(latency: float, up: float, down: float) -> None:
-    """While it is down, as after a crash, its connections are cut and new ones are refused."""
+    """While it is down, as after a crash, its connections are cut and new ones are refused.
+
+    Its turns count from its first request, as a first submit that finds no server is refused.
+    """
     loop, books, port = asyncio.get_running_loop(), Books(), 0
     transports: set[asyncio.Transport] = set()
     closed = loop.run_in_executor(None, sys.stdin.read)
@@ -122,6 +125,8 @@ async def serve(latency: float, up: float, down: float) -> None:
         if not port:
             port = server.sockets[0].getsockname()[1]
             print(f"http://127.0.0.1:{port}/v1", flush=True)
+        while down and not books.requests and not closed.done():
+            await asyncio.wait([closed], timeout=0.01)
         await asyncio.wait([closed], timeout=up if down else None)
         server.close()
         for transport in list(transports):
