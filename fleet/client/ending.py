@@ -58,13 +58,15 @@ def conclude(cell: StoredCell, ended: Ended, counts: Counts, fail_fast: bool) ->
     return Conclusion(state, exit_code, message)
 
 
-def conclude_unreadable(cell: StoredCell, error: FleetError | OSError) -> Conclusion:
+def conclude_unreadable(
+    cell: StoredCell, error: FleetError | OSError, exit_code: Exit
+) -> Conclusion:
     """For a cell whose folder was deleted or damaged while it was in the queue."""
     if not cell.exists():
         why = f"{cell.folder} was deleted or moved. Submit its file to start again."
     else:
         why = explain_os_error(error) if isinstance(error, OSError) else str(error)
-    return Conclusion("open", Exit.WORK_LEFT, f"stopped: {why}")
+    return Conclusion("open", exit_code, f"stopped: {why}")
 
 
 def no_venue_can_play(causes: Mapping[str, str]) -> str:

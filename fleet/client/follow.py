@@ -24,7 +24,7 @@ from fleet.client.rehearsal import stand_ins
 from fleet.client.resolve import secrets_for
 from fleet.client.runner_client import RunnerClient
 from fleet.client.watch import unchecked_cases
-from fleet.errors import Exit, FleetError
+from fleet.errors import Exit, FleetError, Refused
 from fleet.plan.work import Work
 from fleet.protocol import Ended, Job, Notice
 from fleet.store.log import cell_log
@@ -101,7 +101,8 @@ class _CellRun:
                 self._warn_of_parity(self._require_parity)
                 return True
         except (FleetError, OSError) as error:
-            self._end_unreadable(error)
+            is_refused = isinstance(error, Refused) and self._cell.exists()
+            self._end_unreadable(error, Exit.REFUSED if is_refused else Exit.WORK_LEFT)
         else:
             self.end(ended)
         return False
@@ -142,13 +143,13 @@ class _CellRun:
         try:
             conclusion, found = self._conclude(ended)
         except (FleetError, OSError) as error:
-            self._end_unreadable(error)
+            self._end_unreadable(error, Exit.WORK_LEFT)
         else:
             self._record(conclusion, found)
 
-    def _end_unreadable(self, error: FleetError | OSError) -> None:
+    def _end_unreadable(self, error: FleetError | OSError, exit_code: Exit) -> None:
         nothing = Counts(self._manifest.planned, 0, 0, 0)
-        self._record(conclude_unreadable(self._cell, error), nothing)
+        self._record(conclude_unreadable(self._cell, error, exit_code), nothing)
 
     def _conclude(self, ended: Ended) -> tuple[Conclusion, Counts]:
         cell = self._cell

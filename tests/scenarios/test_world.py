@@ -55,5 +55,4 @@ def give_up_on_a_silent_actor(monkeypatch):
 def test_a_fault_that_is_put_back_is_found(monkeypatch, put_back, complaint):
     put_back(monkeypatch)
     with pytest.raises(AssertionError, match=complaint):
-        for seed in range(SEEDS):
-            run_seed(seed)
+        all(map(run_seed, range(SEEDS)))

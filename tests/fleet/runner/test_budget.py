@@ -55,7 +55,9 @@ def test_a_budget_holds_when_the_runner_is_killed(cold_lab):
     os.kill(lab.progress(committed=0).runner_pid, signal.SIGKILL)
     server.latency = 0.01
 
-    assert "budget of $3 is spent" in process.communicate()[1]
+    table, said = process.communicate()
+    assert "budget of $3 is spent" in said
+    assert "counts against the budget beyond the cost" in table
     assert process.returncode == 3
     assert billed(server) <= 3
 

@@ -270,7 +270,8 @@ async def test_a_server_that_keeps_going_down_is_used_for_most_of_its_up_time(si
         await server.open()
 
     assert played_by(sim, cell) == {"a": 120}
-    assert 360 / 4 > 0.5 * now() * 5 / 8
+    seconds_busy, seconds_up = 120 * 3 / 4, now() * 5 / 8
+    assert seconds_busy > seconds_up / 2
 
 
 @pytest.mark.parametrize("calls", [1, 3])
