@@ -72,19 +72,19 @@ class Conversation:
     started_at: float = 0.0
     seconds: float = 0.0
 
-    @property
-    def size(self) -> int:
-        """Roughly the bytes that it holds, beside its case."""
-        size = OVERHEAD_BYTES + len(self.record)
-        size += sum(OVERHEAD_BYTES + len(t.text) + len(t.tool_calls or "") for t in self.turns)
-        pieces: set[str] = set()
-        for call in self.calls:
-            if isinstance(call.asked, str):
-                size += call.reply_size + len(call.asked)
-            else:
-                size += call.reply_size + REFERENCE_BYTES * len(call.asked)
-                pieces.update(call.asked)
-        return size + sum(map(len, pieces))
+
+def size_of(conversation: Conversation) -> int:
+    """Roughly the bytes that it holds, beside its case."""
+    size = OVERHEAD_BYTES + len(conversation.record)
+    size += sum(OVERHEAD_BYTES + len(t.text) + len(t.tool_calls or "") for t in conversation.turns)
+    pieces: set[str] = set()
+    for call in conversation.calls:
+        if isinstance(call.asked, str):
+            size += call.reply_size + len(call.asked)
+        else:
+            size += call.reply_size + REFERENCE_BYTES * len(call.asked)
+            pieces.update(call.asked)
+    return size + sum(map(len, pieces))
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from workers import pieces
 from workers.bench import Reply
 from workers.client.recording import RecordingModel
 from workers.node import shard
-from workers.records import Completion, to_json
+from workers.records import Completion, size_of, to_json
 
 IMAGE = random.Random(0).randbytes(1_500_000)
 """Past the window within which compression would find its repeats."""
@@ -63,5 +63,5 @@ def test_a_growing_history_is_held_once_and_decodes_whole():
     whole = [to_json({"messages": messages}) for messages in requests]
     assert [shard.decode_call(call, row["pieces"]).request for call in row["calls"]] == whole
     assert len(whole[-1]) < model.size == sum(growth) < 2 * len(whole[-1])
-    assert played.size == pytest.approx(model.size, rel=0.01)
+    assert size_of(played) == pytest.approx(model.size, rel=0.01)
     assert len({id(p) for call in played.calls[5:] for p in call.asked}) < 110

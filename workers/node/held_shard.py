@@ -7,7 +7,7 @@ import asyncio
 from workers import limits
 from workers.node import shard
 from workers.node.messages import BenchSpec, Item, Outage, ShardResult
-from workers.records import Conversation
+from workers.records import Conversation, size_of
 
 HOLD_SECONDS = 3.0
 HOLD_BYTES = 16 * limits.MEGABYTE
@@ -35,7 +35,7 @@ class HeldShard:
     def add(self, item: Item, conversation: Conversation) -> None:
         self._played.append((item, conversation))
         self.unfinished -= 1
-        self.size += conversation.size
+        self.size += size_of(conversation)
         if not self.unfinished or self.size >= HOLD_BYTES:
             self._ready.set()
         self._hand_over_soon()
