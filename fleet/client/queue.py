@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from fleet.errors import Refused
@@ -24,8 +25,10 @@ def dequeue(cell: StoredCell) -> None:
 
 def queued() -> list[StoredCell]:
     """This user's unfinished cells, in every results folder."""
-    pointers = state_folder("queue").glob("[!.]*")
-    cells = (StoredCell(Path(pointer.read_text())) for pointer in pointers)
+    cells = []
+    for pointer in state_folder("queue").glob("[!.]*"):
+        with suppress(FileNotFoundError):  # its cell has just ended
+            cells.append(StoredCell(Path(pointer.read_text())))
     return [cell for cell in cells if cell.exists()]
 
 

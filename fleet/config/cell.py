@@ -52,7 +52,7 @@ class RunSettings(Settings):
     max_idle: Annotated[float, Field(gt=0)] = DEFAULT_MAX_IDLE
     """A conversation that neither asks the model nor ends for this many seconds is rejected."""
     gather: Annotated[float, Field(ge=0)] = 10
-    """The first venue to pass its check waits up to this many seconds for the others."""
+    """For this many seconds, a shard is kept back for each venue while any is being checked."""
     patience: Annotated[float, Field(ge=0)] = 600
     """Seconds to wait when every venue is down."""
     require_parity: bool = False

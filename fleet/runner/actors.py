@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -148,10 +149,12 @@ class ActorHandle:
 
     async def _serve(self, lock: IO[bytes]) -> None:
         # A lock that is not empty was left by a holder whose actor may still be sending.
-        inherited = lock.seek(0, 2) > 0
+        lock.seek(0)
+        inherited, lease = lock.read(), self._venue.lease
+        longest = max([lease, *map(float, re.findall(rb"lease (\S+)", inherited))])
         self._may_be_sending = True
-        lock.write(b"held\n")
-        clear_at = now() + (self._venue.lease + GRACE_SECONDS if inherited else 0)
+        lock.write(f"lease {lease}\n".encode())
+        clear_at = now() + (longest + GRACE_SECONDS if inherited else 0)
         await self._start_actor()
         await asyncio.sleep(clear_at - now())
         heartbeat = await self._renew(-math.inf)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections import defaultdict, deque
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Coroutine, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ from fleet.runner.notices import Emit, Notices
 from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, SessionOwner, venue_progress
 from fleet.runner.venues import VenueRecords
 from fleet.scheduler import messages as m
-from fleet.scheduler.messages import Assignment, Ending
+from fleet.scheduler.messages import Assignment, Ending, VenueState
 from workers.client.errors import REPORT_IT
 from workers.clock import now
 from workers.node.messages import BenchSpec, Checked, Outage, SessionSpec, ShardResult
@@ -270,7 +270,11 @@ class RunningJob:
         """Commit a result. `blame` is the status of a suspect that it proves to be at fault."""
         assignment, left = start.assignment, start.crashes_left
         if outage := result.outage:
-            if left is not None and sum(result.suspects.values()) >= left and not self._stopped:
+            if (
+                left is not None
+                and sum(result.suspects.values()) >= max(left, 1)
+                and not self._stopped
+            ):
                 result = self.work.give_up_on(start.items[0], assignment.venue, blame, outage)
             if session is self._sessions[assignment.venue][-1]:
                 self._lose(assignment, outage)
@@ -312,12 +316,14 @@ class RunningJob:
         return (
             not any(session.answered for session in sessions)
             and sum(session.committed["rejected"] for session in sessions) >= RAISES_TO_STOP
-            and self._has_other_venue(assignment)
+            and self._has_other_venue(assignment, ("up", "checking"))
         )
 
-    def _has_other_venue(self, assignment: Assignment) -> bool:
+    def _has_other_venue(
+        self, assignment: Assignment, states: Container[VenueState] = ("up",)
+    ) -> bool:
         others = (other for other in self.assignments.values() if other is not assignment)
-        return any(other.state == "up" for other in others)
+        return any(other.state in states for other in others)
 
     def _lose(self, assignment: Assignment, outage: Outage) -> None:
         if not self.finished.done():

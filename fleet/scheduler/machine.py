@@ -47,7 +47,7 @@ class _QueuedJob:
     """Those under way."""
     shards: int = 0
     first_up_at: float | None = None
-    started: bool = False
+    gathered: bool = False
     stopped: Ending | None = None
 
 
@@ -221,7 +221,7 @@ class Scheduler:
                 self._instructions.append(m.CheckVenue(assignment))
 
     def _advance(self, job: _QueuedJob) -> None:
-        """Finish the job if it is over, or start it if it has waited enough for its venues."""
+        """Finish the job if it is over, or end its wait for its venues."""
         ending = self._ending(job)
         if ending and job.shards:
             self._stop_job(job, ending)
@@ -235,10 +235,10 @@ class Scheduler:
             self._instructions.append(m.FinishJob(job.spec.job, ending))
             job.stopped = ending
             self._feed_idle()
-        elif not job.started and job.first_up_at is not None:
+        elif not job.gathered and job.first_up_at is not None:
             waited = self._now >= job.first_up_at + job.spec.gather
-            job.started = waited or not job.first_checks
-            if job.started:
+            job.gathered = waited or not job.first_checks
+            if job.gathered:
                 self._feed_idle()
 
     def _ending(self, job: _QueuedJob) -> Ending | None:
@@ -287,10 +287,10 @@ class Scheduler:
         self._instructions.append(start)
 
     def _next_assignment(self, server: _Server) -> Assignment | None:
-        """The earliest job that can use the server. One that has yet to start keeps its turn."""
+        """The earliest job that can use the server. One that must still wait keeps its turn."""
         for assignment, job in self._in_line(server):
             if job.backlog and not assignment.recalled:
-                return assignment if assignment.state == "up" and job.started else None
+                return assignment if assignment.state == "up" and _may_play(job) else None
         return None
 
     def _check_due_jobs(self, server: _Server) -> None:
@@ -310,6 +310,11 @@ class Scheduler:
             has_work = (job.backlog or job.shards) and not job.stopped
             if has_work and assignment.state in ("checking", "up"):
                 yield assignment, job
+
+
+def _may_play(job: _QueuedJob) -> bool:
+    """While it waits for its other venues, it keeps back a shard for each, and no more."""
+    return job.gathered or len(job.backlog) > job.spec.shard_size * len(job.assignments)
 
 
 def _weight(assignment: Assignment) -> int:

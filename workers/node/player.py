@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from workers import limits
@@ -25,6 +25,8 @@ LEAST_LIVE_LIMIT = 512
 THREADS_PER_SLOT = 8
 MOST_BYTES = 128 * limits.MEGABYTE
 """No conversation begins while the calls of live and uncollected ones come to more than this."""
+MOST_REPLAYS = 3
+"""Of a conversation that ends in an error after an outage, which may have been the cause."""
 
 
 @dataclass(eq=False)
@@ -48,6 +50,7 @@ class Player:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._benches: dict[str, tuple[BenchSpec, Bench]] = {}
+        self._replays: dict[str, Counter[int]] = defaultdict(Counter)
         self._shards: dict[int, HeldShard] = {}
         self._waiting: deque[tuple[HeldShard, Item]] = deque()
         self._live: dict[asyncio.Task[Conversation], _LiveConversation] = {}
@@ -65,6 +68,7 @@ class Player:
 
     def remove_bench(self, session_id: str) -> None:
         self._benches.pop(session_id, None)
+        self._replays.pop(session_id, None)
         self._shards = {
             n: held for n, held in self._shards.items() if held.session_id != session_id
         }
@@ -211,7 +215,13 @@ class Player:
             return None
         # A bench with a timeout of its own gives up on a call that is held up for long.
         interrupted = self._endpoint.interruptions > live.interruptions
-        return None if conversation.status == "failed" and interrupted else conversation
+        if not interrupted or not (conversation.status == "failed" or conversation.raised):
+            return conversation
+        replays = self._replays[live.shard.session_id]
+        replays[live.item.number] += 1
+        if replays[live.item.number] <= MOST_REPLAYS:
+            return None
+        return replace(conversation, status="failed", raised=False)  # so a resume plays it again
 
     def _release_if_ended(self, held: HeldShard) -> None:
         if not held.unfinished:

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from fleet.client import queue
+from fleet.home import state_folder
 from tests.support.lab import until_said, wait_for
 from tests.support.server import after
 from tests.support.stored import store_cell
@@ -96,6 +97,13 @@ def test_an_unreadable_cell_holds_back_neither_status_nor_resume(lab):
         "bad": "unreadable",
     }
     assert lab.table("resume", expect=3)["complete"]
+
+
+def test_a_cell_that_ends_as_the_queue_is_read_is_passed_over(cold_lab):
+    cell = store_cell(cold_lab.cell(), "results", limit=1)
+    queue.enqueue(cell)
+    (state_folder("queue") / "listed-but-gone").symlink_to("nowhere")
+    assert queue.queued() == [cell]
 
 
 def test_deleting_a_running_cells_folder_stops_that_cell_alone(lab):

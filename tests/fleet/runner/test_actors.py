@@ -68,6 +68,25 @@ async def test_the_cap_holds_when_a_runner_takes_over_from_one_whose_actor_lives
 
 
 @in_simulated_lab
+async def test_a_takeover_waits_for_the_longer_of_the_two_leases(sim):
+    server = await sim.serve(venue={"lease": 60})
+    cell = sim.store(cases=400)
+    sim.play(cell)
+    await until(lambda: server.completions > 10)
+    sim.kill_runner()
+    await asyncio.sleep(10)
+    asked = server.requests
+
+    sim.venue("a", url=server.url, concurrency=4)
+    sim.start_runner()
+    playing = sim.play(cell)
+    await asyncio.sleep(50)
+
+    assert server.requests == asked
+    assert (await playing).ending == "done"
+
+
+@in_simulated_lab
 async def test_a_server_that_another_runner_holds_is_waited_for(sim):
     server = await sim.serve()
     job = sim.job(sim.store())

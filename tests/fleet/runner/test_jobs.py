@@ -274,6 +274,24 @@ async def test_a_server_that_keeps_going_down_is_used_for_most_of_its_up_time(si
     assert seconds_busy > seconds_up / 2
 
 
+@in_simulated_lab
+async def test_a_conversation_that_always_fails_after_an_outage_is_not_played_for_ever(sim):
+    server = await sim.serve(
+        latency=1,
+        answer=lambda body: error(500, "x", "no") if last_message(body) == "0.59" else None,
+    )
+    cell = sim.store(cases=1, calls=60, run={"reuse": "off"})
+    playing = sim.play(cell)
+    while not playing.done():
+        await until(lambda: playing.done() or server.seen["0.5"])
+        server.seen.clear()
+        await server.close()
+        await asyncio.sleep(40)
+        await server.open()
+
+    assert sim.statuses(cell) == {"c0": "failed"}
+
+
 @pytest.mark.parametrize("calls", [1, 3])
 @in_simulated_lab
 async def test_a_slow_venue_delays_the_end_by_one_of_its_conversations_at_most(sim, calls):

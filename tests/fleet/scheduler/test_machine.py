@@ -184,10 +184,23 @@ def test_shards_hold_whole_units_where_they_fit_and_shrink_near_the_end():
 @pytest.mark.parametrize("seconds", [10, 90])
 def test_the_first_venue_waits_for_the_others_but_not_for_ever(seconds):
     scheduler, (a, b, c) = Scheduler(), venues(a=4, b=4, c=4)
-    early = job(a, b, c, gather=seconds), m.CheckPassed(a), m.CheckPassed(b), m.Tick(seconds - 1)
+    early = (
+        job(a, b, c, size=200, gather=seconds),
+        m.CheckPassed(a),
+        m.CheckPassed(b),
+        m.Tick(seconds - 1),
+    )
     assert not starts(tell(scheduler, *early))
     assert [start.assignment for start in tell(scheduler, m.Tick(seconds))] == [a, b]
     assert [start.assignment for start in tell(scheduler, m.CheckPassed(c))] == [c]
+
+
+def test_a_large_job_plays_while_it_waits_for_its_other_venues():
+    scheduler, (a, b) = Scheduler(), venues(a=4, b=4)
+    given = starts(tell(scheduler, job(a, b, size=400), m.CheckPassed(a)))
+    while more := starts(tell(scheduler, *ended(given[-1], given[-1].items))):
+        given += more
+    assert [len(start.items) for start in given] == [96, 96, 96]
 
 
 def test_cells_go_in_order_and_a_later_one_takes_what_earlier_ones_cannot_use():

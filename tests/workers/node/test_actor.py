@@ -86,11 +86,15 @@ async def test_requests_in_flight_are_dropped_after_the_grace_and_sent_again_lat
         assert usage.requests == node.server.requests == 1 + 8
 
 
+@pytest.mark.parametrize("raised", [TimeoutError, RuntimeError])
 @simulated
-async def test_a_bench_whose_own_timeout_passes_while_the_lease_is_out_fails_no_case():
+async def test_a_bench_whose_own_timeout_passes_while_the_lease_is_out_fails_no_case(raised):
     class Impatient(Echo):
         async def play(self, case, model):
-            return await asyncio.wait_for(super().play(case, model), 10)
+            try:
+                return await asyncio.wait_for(super().play(case, model), 10)
+            except TimeoutError:
+                raise raised from None
 
     async with driven_actor(Impatient({"cases": 60}), latency=1) as node:
         playing = node.play()
