@@ -11,6 +11,7 @@ import logging
 import os
 import platform
 import resource
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -41,9 +42,16 @@ QUIET_RAY = {
     "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor",
     # Told that it has no CPUs, Ray would start one actor at a time.
     "RAY_worker_maximum_startup_concurrency": "8",
+    # On a busy machine, Ray's processes may take minutes to start.
+    "RAY_agent_register_timeout_ms": "600000",
+    "RAY_gcs_server_port_wait_time_s": "600",
+    "RAY_worker_register_timeout_seconds": "600",
     "RAY_ROTATION_MAX_BYTES": str(20 * 2**20),
     "RAY_ROTATION_BACKUP_COUNT": "1",
 }
+BUSY_LOAD_PER_CORE = 6
+DASHBOARD_AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
+UNUSED_PORT = -1
 OTHER_CLUSTER_VARIABLES = (
     "RAY_ADDRESS",
     "RAY_AUTH_TOKEN",
@@ -81,6 +89,7 @@ def private_ray(token: str | None = None) -> Iterator[Path]:
 
 def start_embedded(scratch: Path) -> HeadClient:
     """Start a one-node cluster as children of this process, and connect as its driver."""
+    _skip_wait_for_agents_if_busy()
     return _init_driver(
         "local",
         num_cpus=0,
@@ -98,6 +107,7 @@ def start_driver(route: Route) -> HeadClient:
 
 def start_node(route: Route, scratch: Path, *, name: str | None, is_head: bool) -> None:
     """Start a node's processes as children of this one."""
+    _skip_wait_for_agents_if_busy()
     scripts = _private("scripts.scripts")
     # Ray refuses to join a node under the setting that keeps it from looking for its own address.
     _private("_private.ray_constants").ENABLE_RAY_CLUSTER = True
@@ -168,6 +178,27 @@ def _init_driver(address: str, **options: Any) -> HeadClient:
     job = JobConfig(_client_job=True)
     ray.init(address, namespace="fleet", job_config=job, logging_level=logging.WARNING, **options)
     return HeadClient(_private("_private.worker").global_worker.gcs_client)
+
+
+def _skip_wait_for_agents_if_busy() -> None:
+    """A node dies if its agents, which fleet never calls, take over 15 s to name their ports.
+
+    So name them first. One must be real, and another program might take it, which is why a
+    machine that is not busy is left to wait. See https://github.com/ray-project/ray/issues/65983.
+    """
+    if os.getloadavg()[0] < BUSY_LOAD_PER_CORE * (os.cpu_count() or 1):
+        return
+    node_class = _private("_private.node").Node
+    start_raylet = node_class.start_raylet
+
+    def start_with_ports(node: Any, *arguments: object, **options: object) -> None:
+        for name in DASHBOARD_AGENT_PORTS:
+            _private("_raylet").persist_port(node._session_dir, node._node_id, name, UNUSED_PORT)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            node._ray_params.runtime_env_agent_port = free.getsockname()[1]
+        start_raylet(node, *arguments, **options)
+
+    node_class.start_raylet = start_with_ports
 
 
 def _private(module: str) -> Any:
