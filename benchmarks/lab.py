@@ -28,7 +28,7 @@ GROWING = "growing.py:Growing"
 DOWN, SLOW = " is down: ", " is slow: "
 """What a cell's log says of a venue."""
 RUNNER_EXIT_SECONDS = 30
-STUCK_SECONDS = 1800
+STUCK_SECONDS = 3600
 POLL_SECONDS = 0.2
 
 
@@ -48,12 +48,11 @@ class Venue(NamedTuple):
 @dataclass(frozen=True)
 class Server:
     url: str
+    books_url: str
     cap: int
 
     def books(self) -> Books:
-        patient = httpx.HTTPTransport(retries=5)  # it may be down for a few seconds
-        with httpx.Client(transport=patient, trust_env=False, timeout=60) as client:
-            return Books(**client.get(f"{self.url}/books").json())
+        return Books(**httpx.get(self.books_url, trust_env=False, timeout=60).json())
 
     def in_use(self) -> float:
         """The mean share of its cap that was in flight, from its first request to its last."""
@@ -80,7 +79,8 @@ class Lab(ExitStack):
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.enter_context(process)
         assert process.stdout
-        server = Server(process.stdout.readline().decode().strip(), venue.cap)
+        url, books_url = process.stdout.readline().decode().split()
+        server = Server(url, books_url, venue.cap)
         self.servers.append(server)
         settings = {"kind": "vllm", "url": server.url, "model": MODEL, "concurrency": venue.cap}
         with (self.folder / "venues.toml").open("a") as venues:

@@ -1,7 +1,8 @@
 """A stand-in model server that takes a fixed time for each request and keeps its own books.
 
 It shares its cores with the client that it measures, so it is a bare protocol with no framework.
-It prints its URL, and serves until its stdin closes: python server.py SECONDS UP DOWN
+It prints its URL and that of its books, which stay up when it goes down, and serves until its
+stdin closes: python server.py SECONDS UP DOWN
 """
 
 from __future__ import annotations
@@ -118,13 +119,15 @@ async def serve(latency: float, up: float, down: float) -> None:
     loop, books, port = asyncio.get_running_loop(), Books(), 0
     transports: set[asyncio.Transport] = set()
     closed = loop.run_in_executor(None, sys.stdin.read)
+    always_up = await loop.create_server(lambda: Connection(books, latency, set()), "127.0.0.1", 0)
     while not closed.done():
         server = await loop.create_server(
             lambda: Connection(books, latency, transports), "127.0.0.1", port, backlog=4096
         )
         if not port:
             port = server.sockets[0].getsockname()[1]
-            print(f"http://127.0.0.1:{port}/v1", flush=True)
+            books_port = always_up.sockets[0].getsockname()[1]
+            print(f"http://127.0.0.1:{port}/v1 http://127.0.0.1:{books_port}/v1/books", flush=True)
         while down and not books.requests and not closed.done():
             await asyncio.wait([closed], timeout=0.01)
         await asyncio.wait([closed], timeout=up if down else None)

@@ -25,7 +25,7 @@ def test_a_server_books_what_the_bare_loop_asks():
 
 def test_a_server_that_goes_down_cuts_its_requests_and_keeps_its_books():
     with Lab() as lab:
-        server = lab.serve(Venue(cap=1, latency=60, up=0.1, down=0.5))
+        server = lab.serve(Venue(cap=1, latency=60, up=0.1, down=60))
         with pytest.raises((httpx.ReadError, httpx.RemoteProtocolError)):
             httpx.post(f"{server.url}/chat/completions", json={}, trust_env=False, timeout=30)
         assert server.books().requests == 1
