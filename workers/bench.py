@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypedDict, Unpack
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 Json = Any
 Message = dict[str, Json]
 Scalar = str | int | float | bool | None
+StopReason = Literal["stop", "tool_calls", "length", "refusal", "malformed"]
+"""Why a reply ended, in the same words for every kind of server.
+
+`refusal`: the model declined, or a filter stopped the prompt or the reply.
+`malformed`: the server could not parse what the model wrote.
+"""
+ANY_OBJECT: Mapping[str, Json] = {"type": "object"}
+"""The schema that JSON mode asks for."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,20 @@ class Request:
     schema: Mapping[str, Json] | None = None
     """A JSON Schema that the reply's text must follow."""
     seed: int | None = None
+    _: KW_ONLY
+    stop: Sequence[str] | None = None
+    """The reply ends before the first of these."""
+    tool_choice: str | Message | None = None
+    """`"none"`, `"required"`, or `{"type": "function", "function": {"name": ...}}`."""
+    parallel_tool_calls: bool | None = None
+    """False allows one tool call in a reply."""
+    strict: bool | None = None
+    """Whether the server must enforce `schema`. By default it must, if the schema qualifies."""
+
+    @property
+    def json_mode(self) -> bool:
+        """Any JSON object will do."""
+        return self.schema == ANY_OBJECT
 
 
 @dataclass(frozen=True)
@@ -105,6 +127,29 @@ class Reply:
     """The reply as an assistant message that any venue accepts back in the history."""
     cut_short: bool = False
     """The model ran out of tokens."""
+    _: KW_ONLY
+    stop_reason: StopReason = "stop"
+    """If it is not given, it follows from `cut_short` and `tool_calls`."""
+    reasoning: str = ""
+    """What the model thought before it answered, as far as the server shows it."""
+    model: str | None = field(default=None, compare=False)
+    """The server's name for the model that answered."""
+
+    def __post_init__(self) -> None:
+        if self.stop_reason == "length":
+            object.__setattr__(self, "cut_short", True)
+        elif self.stop_reason == "stop" and (self.cut_short or self.tool_calls):
+            object.__setattr__(self, "stop_reason", "length" if self.cut_short else "tool_calls")
+
+
+class ChatOptions(TypedDict, total=False):
+    """More keywords of `chat`, as in `Request`. `json_mode` asks for any JSON object."""
+
+    stop: str | Sequence[str] | None
+    tool_choice: str | Message | None
+    parallel_tool_calls: bool | None
+    json_mode: bool
+    strict: bool | None
 
 
 class Model(Protocol):
@@ -117,6 +162,7 @@ class Model(Protocol):
         tools: Sequence[Message] | None = None,
         schema: Mapping[str, Json] | None = None,
         seed: int | None = None,
+        **options: Unpack[ChatOptions],
     ) -> Reply: ...
 
 
@@ -134,6 +180,7 @@ class BlockingModel(Protocol):
         tools: Sequence[Message] | None = None,
         schema: Mapping[str, Json] | None = None,
         seed: int | None = None,
+        **options: Unpack[ChatOptions],
     ) -> Reply: ...
 
 
