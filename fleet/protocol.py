@@ -204,7 +204,7 @@ class Progressed(Payload):
     progress: Progress
 
 
-NoticeKind = Literal["info", "warning", "venue_lost", "venue_back", "rule_fired"]
+NoticeKind = Literal["info", "warning", "delay", "venue_lost", "venue_back", "rule_fired"]
 
 
 class Notice(Payload):

@@ -111,10 +111,51 @@ class Request:
     strict: bool | None = None
     """Whether the server must enforce `schema`. By default it must, if the schema qualifies."""
 
+    @classmethod
+    def of(
+        cls,
+        messages: Sequence[Message],
+        tools: Sequence[Message] | None = None,
+        schema: Mapping[str, Json] | None = None,
+        seed: int | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Request:
+        """The request that `chat` makes. Options that ask for nothing special are left unset."""
+        if unknown := options.keys() - ChatOptions.__optional_keys__:
+            raise TypeError(f"chat takes no {min(unknown)!r}")
+        stop, choice = options.get("stop"), options.get("tool_choice")
+        if choice not in (None, "auto", "none") and not _is_among(choice, tools or ()):
+            raise ValueError(f"tool_choice = {choice!r:.80} chooses none of the `tools`")
+        if schema is None and options.get("json_mode"):
+            schema = dict(ANY_OBJECT)
+        return cls(
+            messages,
+            tools,
+            schema,
+            seed,
+            stop=([stop] if isinstance(stop, str) else stop) or None,
+            tool_choice=choice if tools and choice != "auto" else None,
+            parallel_tool_calls=options.get("parallel_tool_calls") if tools else None,
+            strict=options.get("strict"),
+        )
+
+    @property
+    def chosen_tool(self) -> str | None:
+        """The name of the one tool that `tool_choice` demands."""
+        choice = self.tool_choice
+        return str(choice["function"]["name"]) if isinstance(choice, dict) else None
+
     @property
     def json_mode(self) -> bool:
         """Any JSON object will do."""
         return self.schema == ANY_OBJECT
+
+
+def _is_among(choice: Json, tools: Sequence[Message]) -> bool:
+    match choice:
+        case {"function": {"name": name}}:
+            return any(tool["function"]["name"] == name for tool in tools)
+    return choice == "required" and bool(tools)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,8 @@ def reworded(advice: str) -> WrapValidator:
 
 # The providers import this module, so their names are read from the folder instead.
 _PROVIDER_MODULES = {path.stem for path in Path(__file__).parent.glob("providers/[a-z]*.py")}
-KINDS = tuple(sorted(_PROVIDER_MODULES - {"base", "chat_format", "identify", "validate"}))
+_SHARED_MODULES = {"base", "chat_format", "identify", "markup", "model_names", "validate"}
+KINDS = tuple(sorted(_PROVIDER_MODULES - _SHARED_MODULES))
 """The kinds of server. Each is the name of a module in `workers.providers`."""
 if TYPE_CHECKING:
     Kind = str
@@ -59,8 +60,9 @@ Text = Annotated[str, Field(min_length=1)]
 Identity = dict[str, Any]
 """What a venue is, as far as that can change an answer.
 
-From the settings: `kind`, `served_as`, `extra_body` and `revision`. From the server: `model`,
-`root`, `context`, `version` and `sampling`. What is unknown is left out.
+From the settings: `kind`, `served_as`, `extra_body`, `thinking_body`, `prompt_cache` and
+`revision`. From the server: `model`, `root`, `context`, `version`, `sampling` and `api`. What is
+unknown is left out.
 """
 
 Variable = Annotated[str, AfterValidator(_is_variable)]
@@ -130,6 +132,8 @@ class Venue(Settings):
     """The most requests in flight on this server."""
     served_as: Text | None = None
     """The server's own name for the model, where it differs."""
+    answers_as: Text | None = None
+    """The model's name in the server's replies, where that is unlike `served_as`."""
     node: NodeName | None = None
     """The node that the actor is pinned to. Defaults to the head."""
     context: Annotated[int, Field(ge=1)] | None = None
@@ -158,6 +162,8 @@ class Venue(Settings):
     """Headers whose values are secret, each with the variable that holds it."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
     """Fields added to every request. They may not set a `[model]` key."""
+    thinking_body: dict[Thinking, dict[str, Any]] = Field(default_factory=dict)
+    """For a level of `thinking`, the fields that say it to this server, in place of fleet's."""
     prompt_cache: bool | None = None
     """Turn the server's prompt cache on or off. Defaults to the server's own choice."""
 
@@ -187,7 +193,7 @@ class Venue(Settings):
     def base_url(self) -> str:
         """Where the API's routes start, from any way of writing `url`."""
         url = urlsplit(self.url)
-        given = url.path.rstrip("/")
+        given = url.path.rstrip("/").removesuffix("/api/chat")
         path = re.sub(r"/(chat/completions|messages)$", "", given)
         if path == given and not re.search(r"/v\d", path):
             path += "/v1"

@@ -22,9 +22,10 @@ from fleet.probes.slices import SliceStore, spread
 from fleet.protocol import Ended, IdentityProbe, Notice, Task
 from fleet.store.cell import StoredCell
 from fleet.store.results import PathLike, Results
-from workers.client.retries import PROBE_TOKENS
 from workers.providers.validate import sampling_warning, validate
 from workers.settings import Identity, ModelSettings
+
+TOKENS_WITHOUT_CELL = 16
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _check_lab(path: Path, observer: Observer) -> Check:
     lab = load_venues(path)
     found, probes = {}, {}
     for name, venue in lab.venues.items():
-        model = ModelSettings(name=venue.model, max_tokens=PROBE_TOKENS)
+        model = ModelSettings(name=venue.model, max_tokens=TOKENS_WITHOUT_CELL)
         validation = validate(venue, model)
         found[name] = VenueCheck(validation.refusals, validation.warnings)
         if not validation.refusals:

@@ -10,8 +10,9 @@ from fleet.protocol import Ended, IdentityProbe, Notice, Progress
 from fleet.runner.actors import ActorLost, ActorPool
 from fleet.runner.budget import Account
 from fleet.runner.metrics.live import LiveMetrics
-from fleet.runner.notices import Emit, describe_loss
+from fleet.runner.notices import Emit, describe_delay, describe_loss
 from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, SessionOwner, venue_progress
+from fleet.runner.venues import known_identity
 from fleet.scheduler.messages import Assignment, Ending
 from fleet.store.cell import StoredCell
 from workers.node.messages import Checked, Outage, SessionSpec
@@ -33,9 +34,19 @@ async def identify(
         return _unreachable(probe, Outage(str(loss)), emit)
     writer = account.open(StoredCell(probe.folder) if probe.folder else None, name)
     failures: asyncio.Queue[Outage | Exception] = asyncio.Queue()
-    owner = SessionOwner(failures.put_nowait, failures.put_nowait, on_delay=lambda _: None)
+
+    def on_delay(why: str) -> None:
+        emit(Notice(key=key, text=describe_delay(name, why), kind="delay"))
+
+    owner = SessionOwner(failures.put_nowait, failures.put_nowait, on_delay)
     session = RemoteSession(actor, writer, owner)
-    spec = SessionSpec(probe.venue, probe.model, probe.secrets, budgeted=account.budget is not None)
+    spec = SessionSpec(
+        probe.venue,
+        probe.model,
+        probe.secrets,
+        budgeted=account.budget is not None,
+        known=known_identity(name, probe.venue, probe.parent),
+    )
     answer = await _first_of(session.check(spec), failures.get(), asyncio.shield(stop))
     await session.close()
     if probe.parent:

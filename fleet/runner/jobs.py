@@ -17,9 +17,9 @@ from fleet.plan.work import RAISES_TO_STOP, Work
 from fleet.protocol import Ended, Job, Progress
 from fleet.runner.actors import ActorLost, ActorPool
 from fleet.runner.budget import Account
-from fleet.runner.notices import Emit, Notices
+from fleet.runner.notices import Emit, Notices, describe_delay
 from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, SessionOwner, venue_progress
-from fleet.runner.venues import VenueRecords
+from fleet.runner.venues import VenueRecords, known_identity
 from fleet.scheduler import messages as m
 from fleet.scheduler.messages import Assignment, Ending, VenueState
 from workers.client.errors import REPORT_IT
@@ -223,7 +223,7 @@ class RunningJob:
             owner = SessionOwner(
                 on_outage=partial(self._lose, assignment),
                 on_error=self._break,
-                on_delay=lambda why: self.notices.warn_once(f"{name} is slow: {why}. It goes on."),
+                on_delay=lambda why: self.notices.warn_once(describe_delay(name, why), "delay"),
                 has_other_venue=partial(self._has_other_venue, assignment),
             )
             sessions.append(RemoteSession(actor, writer, owner))
@@ -238,6 +238,7 @@ class RunningJob:
             reuse=job.reuse and self.records.may_reuse(name),
             budgeted=self._account.budget is not None,
             cap=job.cap,
+            known=known_identity(name, venue, job.folder, job.parent),
         )
         run = manifest.run
         return session, BenchSpec(self.work.code, name, manifest.stamp, run.max_calls, run.max_idle)

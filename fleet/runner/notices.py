@@ -38,10 +38,10 @@ class Notices:
         (self._log.warning if notice.is_warning else self._log.info)(text)
         self._emit(notice)
 
-    def warn_once(self, text: str) -> None:
+    def warn_once(self, text: str, kind: NoticeKind = "warning") -> None:
         if text not in self._warned:
             self._warned.add(text)
-            self.send(text, "warning")
+            self.send(text, kind)
 
     def announce(self, assignment: Assignment) -> None:
         """Say that a venue is down, out or back."""
@@ -61,6 +61,10 @@ class Notices:
                 "Try it with `fleet check`, or wait longer for it with `gather` in [run].",
                 "warning",
             )
+
+
+def describe_delay(venue: str, why: str) -> str:
+    return f"{venue} is slow: {why}. It goes on."
 
 
 def describe_loss(venue: str, state: VenueState, cause: str) -> str:

@@ -19,6 +19,7 @@ from fleet.store import ledger
 from workers.node.messages import BenchSpec, Checked, Item, Outage, Report, SessionSpec, ShardResult
 from workers.records import Status
 
+SLOW_CHECK_SECONDS = 10.0
 BUDGET_SPENT = Outage("its next request could pass budget_usd. Raise that in [run]", permanent=True)
 
 
@@ -60,10 +61,9 @@ class RemoteSession:
         try:
             refusal = None if self._opened else await self.actor.call("open", self._id, spec, bench)
             self._opened = not refusal
-            answer: Checked | Outage = refusal or await self.actor.call("check", self._id)
+            return refusal or await self._check_opened(spec.venue.timeout)
         except ActorLost as loss:
             return Outage(str(loss))
-        return answer
 
     async def play(
         self,
@@ -131,6 +131,15 @@ class RemoteSession:
 
     def on_lost(self, loss: ActorLost) -> None:
         self._owner.on_outage(Outage(str(loss)))
+
+    async def _check_opened(self, timeout: float) -> Checked | Outage:
+        why = f"its model may be loading, so its check is waiting up to timeout = {timeout:g} s"
+        notice = asyncio.get_running_loop().call_later(SLOW_CHECK_SECONDS, self.on_delay, why)
+        try:
+            answer: Checked | Outage = await self.actor.call("check", self._id)
+        finally:
+            notice.cancel()
+        return answer
 
     async def _save_and_grant(self) -> None:
         try:

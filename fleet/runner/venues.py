@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
+from pathlib import Path
 
 from fleet.runner.notices import Notices
 from fleet.scheduler.messages import Assignment
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest, VenueRecord, changes
 from workers.node.messages import Checked, Outage
+from workers.providers.base import provider_class
 from workers.providers.validate import sampling_warning
 from workers.settings import Identity, Venue
 
@@ -81,9 +83,10 @@ class VenueRecords:
         """Record, for this run and every later one, that a venue does not repeat itself."""
         if (known := self.get(name)) and not known.reuse_broken:
             await self.set(name, known.model_copy(update={"reuse_broken": True}))
+            advice = provider_class(self._venues[name].kind).repeat_advice
             self._notices.send(
                 f"{name} answered a repeat differently, so reuse is off there. "
-                "`--redo reused` plays again what it served.",
+                f"`--redo reused` plays again what it served. {advice}",
                 "warning",
             )
 
@@ -92,3 +95,15 @@ class VenueRecords:
         admitted = {name: (self._venues[name], known) for name, known in self.identities.items()}
         if warning := sampling_warning(self._model, admitted):
             self._notices.warn_once(warning)
+
+
+def known_identity(name: str, venue: Venue, *folders: Path | None) -> Identity:
+    """A venue as the first of these cells that has played on it records it.
+
+    For a new venue, it is the `api` by which they have played on another of its kind.
+    """
+    cells = (StoredCell(folder) for folder in folders if folder)
+    records = [pair for cell in cells if cell.exists() for pair in cell.manifest().venues.items()]
+    alike = {n: r.identity for n, r in reversed(records) if r.identity.get("kind") == venue.kind}
+    other = next(iter(alike.values()), {})
+    return alike.get(name) or {key: other[key] for key in ("kind", "api") if key in other}

@@ -87,7 +87,7 @@ class ModelServer:
         self.refuse_over, self.answer, self.fault = refuse_over, answer, fault
         self.hold, self.keepalive = hold, keepalive
         self.routes = {}
-        """Replaces a GET route: a path, and a function that returns its response."""
+        """Replaces a route: a path, and a function that returns its response."""
         self.requests = self.completions = self.refused = self.peak = self.in_flight = 0
         self.input_tokens = self.output_tokens = 0
         self.first = self.last = self.busy = 0.0
@@ -177,6 +177,8 @@ class ModelServer:
         if self.key and given != self.key:
             return error(401, "authentication_error", f"the key {given} is unknown")
         if http.path in self.routes:
+            if http.method == "POST":
+                self.last_request = json.loads(await http.content.read())
             return self.routes[http.path]()
         if http.path == "/v1/models":
             card = {"id": self.model, "root": self.root, "max_model_len": self.context}

@@ -31,14 +31,22 @@ class Connector:
         self.server, self.sessions = server, []
 
     def __call__(
-        self, *, settings=None, secrets=None, limiter=None, reuse=False, budgeted=False, **venue
+        self,
+        *,
+        settings=None,
+        secrets=None,
+        limiter=None,
+        reuse=False,
+        budgeted=False,
+        known=None,
+        **venue,
     ):
         server = self.server
         usual = {"kind": "vllm", "url": server.url, "model": server.model, "concurrency": 8}
         venue = Venue(**usual | venue)
         model = ModelSettings(name="m", **{"seed": 1} if settings is None else settings)
         limiter = limiter or Limiter(venue.concurrency)
-        spec = SessionSpec(venue, model, secrets or {}, reuse=reuse, budgeted=budgeted)
+        spec = SessionSpec(venue, model, secrets or {}, reuse, budgeted, known=known or {})
         self.sessions.append(Asker(spec, limiter))
         return self.sessions[-1]
 

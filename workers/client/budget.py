@@ -104,6 +104,8 @@ class Meter:
         self.latency = (0,) * len(LATENCY_BUCKETS)
         """Answered requests in each of `LATENCY_BUCKETS`."""
         self.latency_seconds = 0.0
+        self.largest_output = 0
+        """The most output tokens in one reply. Some servers' reasoning passes `max_tokens`."""
 
     @property
     def usage(self) -> Usage:
@@ -114,6 +116,7 @@ class Meter:
         return self._sent.charged_usd
 
     def metered(self, tokens: Tokens) -> None:
+        self.largest_output = max(self.largest_output, tokens.output)
         self._sent += Usage(requests=1, tokens=tokens, cost_usd=tokens.cost(self._price))
 
     def unmetered(self, worst_case: Decimal) -> None:

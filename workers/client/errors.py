@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from workers import limits
-from workers.bench import Json
+from workers.bench import Json, StopReason
 from workers.client.secrets import Secrets
 from workers.settings import Venue
 from workers.usage import Tokens
 
 UNBILLED = Tokens()
+LONGEST_WAIT = 60.0
+"""The most seconds to wait when a server asks for a pause."""
 MESSAGES_LIKE = 'Give messages like [{"role": "user", "content": "Hello"}]'
 REPORT_IT = "That is a fault in fleet: please report it"
 
@@ -66,6 +68,13 @@ class Cause(StrEnum):
     KEY = auto()
     CREDIT = auto()
     SETTING = auto()
+    LOADING = auto()
+    OTHER_MODEL = auto()
+    DISCARDED = auto()
+    # The last three become replies, for the bench to score.
+    FILTERED = auto()
+    UNPARSED = auto()
+    CUT_SHORT = auto()
 
 
 UNSENT = frozenset({Cause.REFUSED, Cause.UNREACHABLE, Cause.LOCAL})
@@ -73,9 +82,15 @@ UNSENT = frozenset({Cause.REFUSED, Cause.UNREACHABLE, Cause.LOCAL})
 CROWDED = frozenset({Cause.THROTTLED, Cause.POOL_FULL, Cause.LOCAL})
 """Fewer requests at once would help."""
 FINAL = frozenset({Cause.KEY, Cause.CREDIT, Cause.SETTING})
-"""The venue is out, whichever request met it."""
+"""The venue is out, if a probe with the same tools and schema meets it too."""
 LASTING = FINAL | {Cause.OVERFLOW, Cause.INVALID, Cause.FORBIDDEN, Cause.NOT_FOUND}
 """The venue is out, if even the probe meets it."""
+STOP_REASONS: Mapping[Cause, StopReason] = {
+    Cause.FILTERED: "refusal",
+    Cause.UNPARSED: "malformed",
+    Cause.CUT_SHORT: "length",
+}
+"""Errors that tell how the model's turn ended, which other servers would send as a reply."""
 
 
 @dataclass(eq=False)
@@ -98,7 +113,10 @@ class AttemptError(Exception):
 
 
 Phrases = Mapping[Cause, Sequence[str]]
-"""Patterns that show a cause in an error's text, which is in lower case with spaces for `_`."""
+"""Patterns that show a cause in an error's text, which is in lower case with spaces for `_`.
+
+The text starts with the error's type and code, each in angle brackets.
+"""
 
 _COMMON_PHRASES: Phrases = {
     Cause.CREDIT: (
@@ -106,7 +124,7 @@ _COMMON_PHRASES: Phrases = {
         r"billing (error|not active|hard limit)",
         r"out of (credit|quota)|no (more )?(credit|quota)|payment required|spend(ing)? limit",
     ),
-    Cause.THROTTLED: (r"rate ?limit|too many requests|concurrency limit",),
+    Cause.THROTTLED: (r"rate ?limit|too many requests|concurrency limit|queue is full",),
     Cause.POOL_FULL: (r"kv cache",),
     Cause.OVERFLOW: (
         r"context ?(length|size|window|limit)",
@@ -126,8 +144,13 @@ _QUOTA_SPENT = re.compile(
     r"\b(quota|credits?)\b.{0,30}(exceeded|exhausted|reached|depleted|used up)"
     r"|(exceeded|exhausted|reached|not enough).{0,30}\b(quota|credits?)\b"
 )
+_NAMES_A_DAY = re.compile(rb"per.?day|daily", re.IGNORECASE)
+_RETRY_IN = re.compile(rb'(?:retry in |"retryDelay": ?")(\d{1,6}(?:\.\d+)?)s')
 _QUOTA_RENEWS_SOON = re.compile(r"per (min|sec)|\b[rt]pm\b|(try again|retry) (in|after)")
-_BEFORE_MODELS_WORDS = re.compile(r"(?i)(?<=parse)|(?<=parsing)|(?<=failed_generation)")
+_BEFORE_MODELS_WORDS = re.compile(
+    r"(?<=parse input)|(?<=parsing tool call)|(?<=failed generation)"
+    r"|(?<=parse)(?! input| xml)|(?<=parsing)(?! tool call)"
+)
 """A server that cannot parse what its model wrote goes on to quote it."""
 _BY_STATUS = {
     401: Cause.KEY,
@@ -141,7 +164,9 @@ _BY_STATUS = {
     410: Cause.NOT_FOUND,
     413: Cause.OVERFLOW,
     425: Cause.SERVER,
+    429: Cause.THROTTLED,
     499: Cause.SERVER,
+    529: Cause.THROTTLED,
 }
 _GATEWAY_TIMEOUTS = (408, 504, 524)
 
@@ -151,6 +176,7 @@ def classify(status: int, body: Json, raw: bytes, phrases: Phrases) -> AttemptEr
 
     `body` is the response's JSON, if it has any. `phrases` adds to those that many servers use.
     """
+    body = body[0] if isinstance(body, list) and body else body
     error = body.get("error") or body if isinstance(body, dict) else body
     fields = error if isinstance(error, dict) else {"message": error}
     said = fields.get("message") or fields.get("detail")
@@ -159,32 +185,47 @@ def classify(status: int, body: Json, raw: bytes, phrases: Phrases) -> AttemptEr
     if isinstance(details := fields.get("details"), dict):
         labels.append(details.get("error_code"))
     # Only the start is read: further on, an error may quote the conversation.
-    start = _BEFORE_MODELS_WORDS.split(message[:400])[0]
-    words = " ".join([*(label for label in labels if isinstance(label, str)), start])
-    cause = _cause(status, words.lower().replace("_", " "), phrases)
-    maybe_billed = status in _GATEWAY_TIMEOUTS or (status < 300 and cause is Cause.MALFORMED)
-    return AttemptError(cause, message, status, tokens=None if maybe_billed else UNBILLED)
+    words = " ".join([*(f"<{label}>" for label in labels if isinstance(label, str)), message[:400]])
+    cause = _cause(status, _BEFORE_MODELS_WORDS.split(words.lower().replace("_", " "))[0], phrases)
+    if status == 429 and b"RESOURCE_EXHAUSTED" in raw and "deplet" not in words:
+        # Google words every limit as a spent quota, and names its period further down.
+        cause = Cause.CREDIT if _NAMES_A_DAY.search(raw) else Cause.THROTTLED
+    if isinstance(written := fields.get("failed_generation"), str):
+        message = f"{message} {written}"
+    maybe_billed = (
+        status in _GATEWAY_TIMEOUTS
+        or cause in STOP_REASONS
+        or (status < 300 and cause is Cause.MALFORMED)
+    )
+    wait = min(float(asked[1]), LONGEST_WAIT) if (asked := _RETRY_IN.search(raw)) else None
+    return AttemptError(cause, message, status, wait, tokens=None if maybe_billed else UNBILLED)
+
+
+def cause_by_status(status: int) -> Cause:
+    """What a status means when the error's words say nothing."""
+    by_class = {2: Cause.MALFORMED, 3: Cause.NOT_FOUND, 4: Cause.INVALID}
+    return _BY_STATUS.get(status) or by_class.get(status // 100, Cause.SERVER)
 
 
 def _cause(status: int, words: str, phrases: Phrases) -> Cause:
     def says(cause: Cause) -> bool:
-        patterns = (*_COMMON_PHRASES[cause], *phrases.get(cause, ()))
+        patterns = (*_COMMON_PHRASES.get(cause, ()), *phrases.get(cause, ()))
         return any(re.search(pattern, words) for pattern in patterns)
 
     spent = _QUOTA_SPENT.search(words) and not _QUOTA_RENEWS_SOON.search(words)
     client_error = 400 <= status < 500
     meanings = {
+        **{cause: says(cause) for cause in STOP_REASONS},
         Cause.CREDIT: says(Cause.CREDIT) or spent,
         Cause.THROTTLED: status == 429 or (says(Cause.THROTTLED) and status not in (401, 402)),
+        Cause.LOADING: says(Cause.LOADING) and status == 503,
         Cause.POOL_FULL: says(Cause.POOL_FULL) and not client_error,
         Cause.OVERFLOW: says(Cause.OVERFLOW),
         Cause.KEY: says(Cause.KEY) and client_error,
         Cause.SETTING: says(Cause.SETTING),
         Cause.NOT_FOUND: says(Cause.NOT_FOUND) and status == 400,
     }
-    by_class = {2: Cause.MALFORMED, 3: Cause.NOT_FOUND, 4: Cause.INVALID}
-    by_status = _BY_STATUS.get(status) or by_class.get(status // 100, Cause.SERVER)
-    return next((cause for cause, holds in meanings.items() if holds), by_status)
+    return next((cause for cause, holds in meanings.items() if holds), cause_by_status(status))
 
 
 _WHAT = {
@@ -205,6 +246,9 @@ _WHAT = {
     Cause.KEY: "the key was refused",
     Cause.CREDIT: "the account is out of credit",
     Cause.SETTING: "the server refuses a setting",
+    Cause.LOADING: "the model is still loading",
+    Cause.OTHER_MODEL: "another model answered",
+    Cause.DISCARDED: "the server says to discard its reply",
 }
 _CHANGE = {
     Cause.REFUSED: "start the server, or correct `url`",
@@ -213,7 +257,10 @@ _CHANGE = {
     Cause.TIMEOUT: "look at the server, or raise `timeout`",
     Cause.THROTTLED: "lower `concurrency` or set `rpm`",
     Cause.POOL_FULL: "lower `concurrency`, or give the server more context",
-    Cause.OVERFLOW: "give the server more context",
+    Cause.OVERFLOW: "give the server more context, or lower `max_tokens` in [model]",
+    Cause.LOADING: "wait for it, or raise `timeout`",
+    Cause.OTHER_MODEL: "turn fallbacks off. If it is the same model, set `answers_as`",
+    Cause.DISCARDED: "simplify the schema",
     Cause.OVERSIZED: "lower `max_tokens` in [model]",
     Cause.INVALID: "change that in [model] or `extra_body`",
     Cause.MALFORMED: "check `url` and `kind`",

@@ -6,9 +6,10 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from typing import Unpack
 
 from workers import clock
-from workers.bench import Json, Message, Reply, Request
+from workers.bench import ChatOptions, Json, Message, Reply, Request
 from workers.client.errors import MESSAGES_LIKE, Fault, Misuse, Rejected
 from workers.pieces import PiecePool
 from workers.records import Call, Completion, reply_json, request_json
@@ -68,8 +69,9 @@ class RecordingModel:
         tools: Sequence[Message] | None = None,
         schema: Mapping[str, Json] | None = None,
         seed: int | None = None,
+        **options: Unpack[ChatOptions],
     ) -> Reply:
-        return (await self.ask(Request(messages, tools, schema, seed))).reply
+        return (await self.ask(Request.of(messages, tools, schema, seed, **options))).reply
 
     async def ask(self, request: Request) -> Completion:
         position = len(self._calls)

@@ -6,7 +6,7 @@ import asyncio
 import math
 import random
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from workers import clock
@@ -21,6 +21,7 @@ from workers.client.errors import (
     Failed,
     Rejected,
     VenueDown,
+    cause_by_status,
     conversation_message,
     venue_fault,
 )
@@ -37,14 +38,16 @@ MOST_EXCUSED = 50
 """The throttled attempts that do not count against a request, as others were throttled too."""
 
 PROBE = Request([{"role": "user", "content": "Reply with the word OK."}])
-"""The tiny request by which a venue's health is judged."""
-PROBE_TOKENS = 16
+"""The short request by which a venue's health is judged. It goes with the cell's settings."""
 PROBE_ATTEMPTS = 3
 PROBE_SECONDS = 20.0
 
 _HOPELESS = (Cause.OVERFLOW, Cause.OVERSIZED)
 """Causes for which the conversation is rejected at once."""
-_SUSPECT = (Cause.TIMEOUT, Cause.UNREACHABLE, Cause.INVALID, Cause.FORBIDDEN, Cause.NOT_FOUND)
+_SUSPECT = (
+    *(Cause.TIMEOUT, Cause.UNREACHABLE, Cause.INVALID, Cause.FORBIDDEN, Cause.NOT_FOUND),
+    *(Cause.LOADING, Cause.OTHER_MODEL),
+)
 """Causes for which the venue is probed at once."""
 
 
@@ -65,8 +68,8 @@ class Requester:
 class PendingRequest:
     """An encoded request, through however many attempts."""
 
+    asked: Request
     body: bytes
-    max_tokens: int
     timeout: float
     requester: Requester = field(default_factory=Requester)
     probe: bool = False
@@ -78,7 +81,7 @@ class PendingRequest:
 class Retrier:
     """Repeats a failed attempt, and probes the venue to learn whether others would fail too.
 
-    `attempt` sends a request once. `make_probe` encodes `PROBE`, given its timeout.
+    `attempt` sends a request once. `make_probe` encodes a probe, given its timeout.
     """
 
     def __init__(
@@ -87,7 +90,7 @@ class Retrier:
         secrets: Secrets,
         health: Health,
         attempt: Callable[[PendingRequest], Awaitable[Completion]],
-        make_probe: Callable[[float], PendingRequest],
+        make_probe: Callable[[Request, float], PendingRequest],
     ) -> None:
         self._venue = venue
         self._secrets = secrets
@@ -95,6 +98,7 @@ class Retrier:
         self._attempt = attempt
         self._make_probe = make_probe
         self._probing: asyncio.Task[None] | None = None
+        self._confirming = asyncio.Lock()
         self._recoveries = 0
         """Requests that were throttled and later answered."""
 
@@ -119,15 +123,15 @@ class Retrier:
                 failures += 1
             recoveries = self._recoveries
             timeouts += error.cause is Cause.TIMEOUT
-            await self._judge(error, suspect=failures >= len(BACKOFF))
+            await self._judge(request, error, suspect=failures >= len(BACKOFF))
             if failures > len(BACKOFF) or timeouts >= MOST_TIMEOUTS:
                 raise Failed(conversation_message(error, self._secrets, request.attempts))
             self._health.require()
             await self._health.wait(asyncio.sleep(_delay(error, failures)))
 
-    async def probe(self, timeout: float) -> Completion:
-        """Get one tiny completion with the cell's settings, or raise the last `AttemptError`."""
-        request = self._make_probe(timeout)
+    async def probe(self, timeout: float, like: Request = PROBE) -> Completion:
+        """Get a completion of `PROBE`, with the options of `like`, or raise the last error."""
+        request = self._make_probe(replace(like, messages=PROBE.messages), timeout)
         while True:
             try:
                 return await self._attempt(request)
@@ -149,13 +153,18 @@ class Retrier:
             self._probing.cancel()
             await asyncio.wait([self._probing])
 
-    async def _judge(self, error: AttemptError, *, suspect: bool) -> None:
+    async def _judge(self, request: PendingRequest, error: AttemptError, *, suspect: bool) -> None:
         """Raise the fault that this error proves, if it proves one."""
         if error.cause in _HOPELESS:
             raise Rejected(conversation_message(error, self._secrets))
         # After a refused connection another model may be listening, so a check must come first.
-        if error.cause in FINAL or error.cause is Cause.REFUSED:
+        if error.cause is Cause.REFUSED:
             self._health.fail(self.blame_venue(error))
+        elif error.cause in FINAL:
+            await self._confirm_venue_takes(request.asked)
+            # The error may only have quoted the conversation, unless credit came just in time.
+            if error.status and request.attempts > 1:
+                error.cause = cause_by_status(error.status)
         elif suspect or error.cause in _SUSPECT:
             await self._confirm_venue_answers(clock.now())
         self._health.require()
@@ -170,12 +179,18 @@ class Retrier:
                 self._probing = asyncio.create_task(self._probe_for_all())
             await self._health.wait(asyncio.shield(self._probing))
 
-    async def _probe_for_all(self) -> None:
+    async def _confirm_venue_takes(self, request: Request) -> None:
+        """Probe with a request's options but none of its words, one caller at a time."""
+        async with self._confirming:
+            self._health.require()
+            await self._probe_for_all(request)
+
+    async def _probe_for_all(self, like: Request = PROBE) -> None:
         timeout = self._venue.timeout
         # A server that has answered lately may only be busy, and keep the probe in its queue.
         silent = clock.now() - self._health.answered_at >= timeout
         try:
-            await self.probe(min(timeout, PROBE_SECONDS) if silent else timeout)
+            await self.probe(min(timeout, PROBE_SECONDS) if silent else timeout, like)
         except AttemptError as error:
             self._health.fail(self.blame_venue(error))
         except VenueDown as fault:

@@ -193,4 +193,4 @@ def _alike(a: Completion, b: Completion) -> bool:
 def _substance(completion: Completion) -> object:
     reply = completion.reply
     calls = [(call.name, repr(call.arguments), call.error) for call in reply.tool_calls]
-    return reply.text, calls, reply.cut_short
+    return reply.text, calls, reply.stop_reason, reply.reasoning

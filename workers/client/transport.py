@@ -21,12 +21,10 @@ from httpx_aiohttp import AiohttpTransport
 
 from workers import __version__, limits
 from workers.bench import Json
-from workers.client.errors import AttemptError, Cause, VenueOut
+from workers.client.errors import LONGEST_WAIT, AttemptError, Cause, VenueOut
 from workers.client.secrets import Secrets
 from workers.settings import Venue
 
-LONGEST_WAIT = 60.0
-"""The most seconds of a `Retry-After` that are obeyed."""
 CONNECT_SECONDS = 5.0
 IDLE_SECONDS = 4.0
 """vLLM and llama-server close an idle connection after five."""
@@ -79,12 +77,15 @@ class Transport:
         own = {name.lower(): value for name, value in venue.headers.items()}
         self._headers = httpx.Headers(_COMMON_HEADERS | headers | own)
         self._pool: AiohttpTransport | None = None
+        self._closed = False
         self._urls: dict[str, httpx.URL] = {}
         self._deadlines: dict[asyncio.Timeout, None] = {}
         """Of the exchanges under way, less those that `drop` has ended."""
 
     async def exchange(self, url: str, body: bytes | None, seconds: float) -> Response:
         """POST a body, or GET without one. Raises `AttemptError` if no response comes in time."""
+        if self._closed:  # it was waiting for a slot
+            raise AttemptError(Cause.UNREACHABLE, "its session is closed", url=url)
         pool = self._pool or self._open()
         request = httpx.Request(
             "GET" if body is None else "POST",
@@ -123,6 +124,7 @@ class Transport:
                 deadline.reschedule(0)
 
     async def aclose(self) -> None:
+        self._closed = True
         if self._pool:
             await self._pool.aclose()
 
@@ -143,9 +145,9 @@ class Transport:
         return self._pool
 
     def _parse(self, url: str) -> httpx.URL:
-        query = urlsplit(self._venue.url).query
+        query, joiner = urlsplit(self._venue.url).query, "&" if "?" in url else "?"
         try:
-            self._urls[url] = httpx.URL(f"{url}?{query}" if query else url)
+            self._urls[url] = httpx.URL(f"{url}{joiner}{query}" if query else url)
         except (httpx.InvalidURL, UnicodeError):
             raise VenueOut(
                 f"{self._secrets.quote(url)} is not a valid URL: correct `url`"

@@ -24,7 +24,7 @@ from workers.providers.chat_format import (
     error_body,
     event_stream,
     model_list,
-    requested_schema,
+    request_in,
 )
 from workers.records import Completion
 
@@ -40,12 +40,14 @@ SET_BY_THE_CELL = frozenset(
 BOOKKEEPING = frozenset(
     {"user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key"}
 )
-HONOURED = frozenset({"messages", "tools", "response_format", "stream", "stream_options"})
+HONOURED = frozenset(
+    {
+        *("messages", "tools", "tool_choice", "parallel_tool_calls", "response_format", "stop"),
+        *("stream", "stream_options"),
+    }
+)
 DEFAULTS: dict[str, Json] = {
     "n": 1,
-    "stop": [],
-    "tool_choice": "auto",
-    "parallel_tool_calls": True,
     "frequency_penalty": 0,
     "presence_penalty": 0,
     "repetition_penalty": 1,
@@ -140,7 +142,7 @@ def _request(body: Json) -> Request:
     tools = body.get("tools") or None
     if tools and not _is_list_of_objects(tools):
         raise ValueError("`tools` must be a list of objects")
-    return Request(body["messages"], tools, requested_schema(body.get("response_format")))
+    return request_in(body)
 
 
 def _is_list_of_objects(value: Json) -> bool:

@@ -6,8 +6,9 @@ import asyncio
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import Unpack
 
-from workers.bench import Bench, Case, Json, Message, Reply, Request
+from workers.bench import Bench, Case, ChatOptions, Json, Message, Reply, Request
 from workers.client.errors import Failed, Fault
 from workers.client.recording import GAVE_UP, RecordingModel
 from workers.harness.gateway import gateway_url
@@ -76,10 +77,11 @@ class _BlockingModel:
         tools: Sequence[Message] | None = None,
         schema: Mapping[str, Json] | None = None,
         seed: int | None = None,
+        **options: Unpack[ChatOptions],
     ) -> Reply:
         if self._model.closed:
             raise Failed(OVER)
-        asking = self._model.ask(Request(messages, tools, schema, seed))
+        asking = self._model.ask(Request.of(messages, tools, schema, seed, **options))
         return asyncio.run_coroutine_threadsafe(asking, self._loop).result().reply
 
 

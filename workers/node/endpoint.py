@@ -116,6 +116,18 @@ class Endpoint:
                     requester.outages = max(requester.outages, outages)
                     raise
 
+    def changes(self, session_id: str) -> int:
+        """How often the session's venue has been found to be other than it was."""
+        return self._sessions[session_id].changes
+
+    async def watch_identity(self, session_id: str) -> int:
+        """Read the venue's identity again, and return `changes`. A change takes it down."""
+        session = self._sessions[session_id]
+        await session.watch_identity()
+        if session.health.fault:
+            self.on_health_change()
+        return session.changes
+
     def halt(self, session_id: str, fault: VenueDown | None = None) -> None:
         """Fail the session's waiting and future calls, until it passes a check."""
         self._sessions[session_id].health.fail(fault or VenueDown("it was told to stop"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from workers import limits
 from workers.node import shard
@@ -25,15 +26,16 @@ class HeldShard:
         self.size = 0
         """The bytes of those that have finished and are not yet collected."""
         self._spec = spec
-        self._played: list[tuple[Item, Conversation]] = []
+        self._played: list[tuple[Item, Conversation, int]] = []
         self._returned: dict[int, int] = {}
         """Each with how often the venue went down on its request."""
         self._outage: Outage | None = None
         self._ready = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, item: Item, conversation: Conversation) -> None:
-        self._played.append((item, conversation))
+    def add(self, item: Item, conversation: Conversation, changes: int) -> None:
+        """`changes` is how often its venue had been found changed when it began."""
+        self._played.append((item, conversation, changes))
         self.unfinished -= 1
         self.size += size_of(conversation)
         if not self.unfinished or self.size >= HOLD_BYTES:
@@ -53,14 +55,21 @@ class HeldShard:
             self._hand_over_soon()
         self._outage = outage
 
-    async def next_result(self) -> ShardResult:
-        """Wait until there is something to hand over."""
+    async def next_result(self, watch_identity: Callable[[], Awaitable[int]]) -> ShardResult:
+        """Wait until there is something to hand over.
+
+        `watch_identity` looks at the venue again, and counts its changes. Conversations that
+        began before the latest may be another model's, and are given back.
+        """
         await self._ready.wait()
         self._ready.clear()
         if self._timer:
             self._timer.cancel()
-        played, returned = self._played, self._returned
+        finished, returned, is_last = self._played, self._returned, not self.unfinished
         self._played, self._returned, self._timer, self.size = [], {}, None, 0
+        changes = await watch_identity() if finished else 0
+        played = [(item, each) for item, each, before in finished if before == changes]
+        returned |= {item.number: 0 for item, _, before in finished if before != changes}
         played.sort(key=lambda pair: pair[0].number)
         conversations = [conversation for _, conversation in played]
         return ShardResult(
@@ -72,7 +81,7 @@ class HeldShard:
             returned=list(returned),
             suspects={number: outages for number, outages in returned.items() if outages},
             outage=self._outage,
-            is_last=not self.unfinished,
+            is_last=is_last,
         )
 
     def _hand_over_soon(self) -> None:

@@ -27,6 +27,8 @@ class SessionSpec:
     """Requests wait until the runner has granted the money for them."""
     cap: int | None = None
     """Replaces the venue's cap, for as long as this job has the server to itself."""
+    known: Identity = field(default_factory=dict)
+    """The venue as the cell's results record it, so that it is asked in the same way again."""
 
     def __post_init__(self) -> None:
         # A node is sent the keys of its own venue, and of no other.

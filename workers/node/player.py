@@ -34,7 +34,8 @@ class _LiveConversation:
     shard: HeldShard
     item: Item
     interruptions: int
-    """The endpoint's count when it began."""
+    changes: int
+    """The endpoint's counts when it began."""
     requester: Requester = field(default_factory=Requester)
     size: int = 0
     ended: bool = False
@@ -107,7 +108,8 @@ class Player:
         while number not in self._shards:
             self._arrival.clear()
             await self._arrival.wait()
-        result = await self._shards[number].next_result()
+        held = self._shards[number]
+        result = await held.next_result(partial(self._watch_identity, held))
         if result.is_last:
             del self._shards[number]
         self.wake()
@@ -138,6 +140,11 @@ class Player:
             if len(self._waiting) <= limiter.cap:
                 self._drained.set()
             await asyncio.sleep(0)
+
+    async def _watch_identity(self, held: HeldShard) -> int:
+        changes = await self._endpoint.watch_identity(held.session_id)
+        held.note_outage(self._endpoint.outage(held.session_id))
+        return changes
 
     def _pass_on_outages(self) -> None:
         """Tell the shards of sessions that are down, and give back what has not begun of them."""
@@ -173,7 +180,8 @@ class Player:
 
     def _begin(self, held: HeldShard, item: Item) -> None:
         spec, bench = self._benches[held.session_id]
-        live = _LiveConversation(held, item, self._endpoint.interruptions)
+        changes = self._endpoint.changes(held.session_id)
+        live = _LiveConversation(held, item, self._endpoint.interruptions, changes)
         complete = partial(self._endpoint.complete, held.session_id, live.requester)
         on_growth = partial(self._grow, live)
         task = asyncio.create_task(
@@ -194,7 +202,7 @@ class Player:
         held, live.ended = live.shard, True
         self._live_bytes -= live.size
         if conversation := self._result(task, live):
-            held.add(live.item, conversation)
+            held.add(live.item, conversation, live.changes)
         else:
             held.give_back(live.item, live.requester.outages)
         held.note_outage(self._endpoint.outage(held.session_id))

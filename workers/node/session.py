@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 
 from workers import clock
 from workers.bench import Request
@@ -11,14 +15,7 @@ from workers.client.budget import Allowance, Meter, worst_case
 from workers.client.errors import CROWDED, UNSENT, AttemptError, Cause, VenueDown, VenueOut
 from workers.client.health import Health
 from workers.client.limiter import FIRST, Limiter
-from workers.client.retries import (
-    PROBE,
-    PROBE_SECONDS,
-    PROBE_TOKENS,
-    PendingRequest,
-    Requester,
-    Retrier,
-)
+from workers.client.retries import PendingRequest, Requester, Retrier
 from workers.client.reuse import Reuse
 from workers.client.transport import Response, Transport
 from workers.node.messages import Checked, SessionSpec
@@ -30,7 +27,10 @@ from workers.usage import Tokens
 
 CHANGED = "the server has changed since it was checked"
 ROUTE_SECONDS = 10.0
-"""The timeout of a route that runs no model."""
+"""The timeout of a route that runs no model, once the venue has passed its check."""
+WATCH_ATTEMPTS = 3
+PAUSE_SECONDS = 1.0
+"""Before a server that is loading, or did not say what it is, is asked again."""
 
 
 class VenueSession:
@@ -55,13 +55,16 @@ class VenueSession:
         self._budgeted = spec.budgeted and venue.price is not None
         self._spacing = 60 / venue.rpm if venue.rpm else 0.0
         self._provider = provider = provider_for(venue, model, spec.secrets)
-        self._url = venue.base_url + provider.route
+        provider.known = spec.known
         self._transport = Transport(venue, provider.secrets, provider.headers(), provider.auth)
         self._retrier = Retrier(
             venue, provider.secrets, self.health, self._attempt, self._make_probe
         )
         self.reuse = Reuse(self._retrier.send, limiter, self.health, spec.reuse)
+        self.changes = 0
+        """How often the venue has been found to be other than it was."""
         self._checked: ServerInfo | None = None
+        self._changes_when_checked = 0
 
     async def complete(self, request: Request, trial: int, requester: Requester) -> Completion:
         """Ask the model. Raises only a `Fault`."""
@@ -69,8 +72,8 @@ class VenueSession:
             self.health.fail(VenueOut(self._checked.tools_refusal))
         self.health.require()
         seed = self._provider.seed(request, trial)
-        body = self._provider.encode(request, seed, self._model.max_tokens)
-        pending = PendingRequest(body, self._model.max_tokens, self._venue.timeout, requester)
+        body = self._provider.encode(request, seed)
+        pending = PendingRequest(request, body, self._venue.timeout, requester)
         # A negative seed asks for a random one.
         if (seed is None or seed < 0) and self._model.temperature != 0:
             return await self._retrier.send(pending)
@@ -81,8 +84,38 @@ class VenueSession:
 
     async def confirm_identity(self) -> None:
         """Raise `VenueDown` unless the venue is still what its last check found."""
-        if (await self._describe()).identity != self.identity:
+        get = partial(self._get, min(self._venue.timeout, ROUTE_SECONDS))
+        try:
+            info = await identify.identify(self._provider, get)
+        except AttemptError as error:
+            raise self._retrier.blame_venue(error) from None
+        if self._has_changed(info):
             raise VenueDown(CHANGED)
+
+    async def watch_identity(self) -> None:
+        """Go down if the venue names its weights, and they are no longer those that were checked.
+
+        One that is down or keeps failing to say gets the benefit of the doubt, so that an outage
+        throws no finished work away.
+        """
+        if "root" not in (self.identity or {}):
+            return
+        for _ in range(WATCH_ATTEMPTS):
+            # It takes no slot, as finished conversations would then wait for the slowest reply.
+            seconds = PAUSE_SECONDS if self.health.fault else ROUTE_SECONDS
+            get = partial(self._transport.exchange, body=None, seconds=seconds)
+            try:
+                info = await identify.identify(self._provider, get)
+            except VenueOut:  # it no longer lists the model
+                info = ServerInfo()
+            except AttemptError as error:
+                if self.health.fault or error.cause in UNSENT:
+                    return
+                await asyncio.sleep(PAUSE_SECONDS)
+                continue
+            if self._has_changed(info):
+                self.health.fail(VenueDown(CHANGED))
+            return
 
     @property
     def identity(self) -> Identity | None:
@@ -92,18 +125,17 @@ class VenueSession:
     async def check(self) -> Checked:
         """Prove the venue with a real completion, even while it is down, and restore `health`.
 
-        Raises `VenueDown` if it does not pass, and leaves `health` as it was.
+        It waits for a model that is loading, for as long as the venue's `timeout`. Raises
+        `VenueDown` if it does not pass, and leaves `health` as it was.
         """
-        info = await self._describe()
-        if context := info.identity.get("context"):
-            self._provider.require_context(context)
-        probed = await self._probe(info)
-        if self._checked and self._checked.identity != info.identity:
-            self.reuse.start_over()
-        self._checked = info
-        self.health.recover()
-        warnings = identify.warnings(self._provider, info, thought=probed.thought)
-        return Checked(info.identity, warnings)
+        deadline = clock.now() + self._venue.timeout
+        while True:
+            try:
+                return await self._check()
+            except AttemptError as error:
+                if error.cause is not Cause.LOADING or clock.now() >= deadline:
+                    raise self._retrier.blame_venue(error) from None
+            await asyncio.sleep(PAUSE_SECONDS)
 
     def drop_requests(self) -> None:
         """Hang up on the requests in flight. Each is then retried, as after a lost connection."""
@@ -113,36 +145,43 @@ class VenueSession:
         await self._retrier.aclose()
         await self._transport.aclose()
 
-    async def _describe(self) -> ServerInfo:
+    async def _check(self) -> Checked:
+        timeout = self._venue.timeout  # even for routes: a router loads its model to describe it
+        info = await identify.identify(self._provider, partial(self._get, timeout))
+        self._has_changed(info)
+        if context := info.identity.get("context"):
+            self._provider.require_context(context)
+        self._provider.known = info.identity
         try:
-            return await identify.identify(self._provider, self._get)
+            probed = await identify.negotiate(self._provider, partial(self._retrier.probe, timeout))
         except AttemptError as error:
-            raise self._retrier.blame_venue(error) from None
+            if error.cause is Cause.NOT_FOUND and info.other_models:
+                raise self._provider.wrong_model(info.other_models) from None
+            raise
+        if self.changes > self._changes_when_checked:
+            self.reuse.start_over()
+        self._checked, self._changes_when_checked = info, self.changes
+        self.health.recover()
+        warnings = identify.warnings(self._provider, info, thought=probed.thought)
+        return Checked(info.identity, warnings)
 
-    async def _get(self, url: str) -> Response:
+    def _has_changed(self, info: ServerInfo) -> bool:
+        """Whether this is not the venue that was checked, which counts in `changes`."""
+        changed = self.identity not in (None, info.identity)
+        self.changes += changed
+        return changed
+
+    async def _get(self, timeout: float, url: str) -> Response:
         """Read one of the server's own routes. It takes a slot, but costs nothing."""
         await self._limiter.acquire(priority=FIRST)
         try:
-            timeout = min(self._venue.timeout, ROUTE_SECONDS)
             return await self._transport.exchange(url, None, timeout)
         finally:
             self._limiter.release()
 
-    async def _probe(self, info: ServerInfo) -> Completion:
-        """Probe until the server accepts a spelling of the settings, or there is none left."""
-        while True:
-            try:
-                return await self._retrier.probe(min(self._venue.timeout, PROBE_SECONDS))
-            except AttemptError as error:
-                if error.cause is Cause.NOT_FOUND and info.other_models:
-                    raise self._provider.wrong_model(info.other_models) from None
-                if error.cause is not Cause.INVALID or not self._provider.respell(error.detail):
-                    raise self._retrier.blame_venue(error) from None
-
-    def _make_probe(self, timeout: float) -> PendingRequest:
-        max_tokens = min(self._model.max_tokens, PROBE_TOKENS)
-        body = self._provider.encode(PROBE, self._provider.seed(PROBE, 0), max_tokens)
-        return PendingRequest(body, max_tokens, timeout, probe=True)
+    def _make_probe(self, probe: Request, timeout: float) -> PendingRequest:
+        body = self._provider.encode(probe, self._provider.seed(probe, 0))
+        return PendingRequest(probe, body, timeout, probe=True)
 
     async def _attempt(self, request: PendingRequest) -> Completion:
         """Reserve the money, take a slot and send once.
@@ -150,19 +189,25 @@ class VenueSession:
         Raises `AttemptError`, or `VenueDown` if nothing may be sent.
         """
         if not self._budgeted:
-            return await self._attempt_in_slot(request)
-        bound = self._worst_case(request)
-        if request.probe:
-            await self.allowance.reserve(bound, urgent=True)
-        else:
-            self.health.require()
-            await self.health.wait(self.allowance.reserve(bound))
-        try:
-            return await self._attempt_in_slot(request)
-        finally:
-            self.allowance.release(bound, self.meter.charged)
+            async with self._slot(request):
+                return await self._post(request)
+        while True:
+            bound = self._worst_case(request)
+            if request.probe:
+                await self.allowance.reserve(bound, urgent=True)
+            else:
+                self.health.require()
+                await self.health.wait(self.allowance.reserve(bound))
+            try:
+                async with self._slot(request):
+                    # A longer reply than any before may have come while it waited.
+                    if self._worst_case(request) <= bound:
+                        return await self._post(request)
+            finally:
+                self.allowance.release(bound, self.meter.charged)
 
-    async def _attempt_in_slot(self, request: PendingRequest) -> Completion:
+    @asynccontextmanager
+    async def _slot(self, request: PendingRequest) -> AsyncIterator[None]:
         if request.probe:
             await self._limiter.acquire(self._spacing, FIRST)
         else:
@@ -171,28 +216,28 @@ class VenueSession:
         try:
             if not request.probe:
                 self.health.require()
-            return await self._post(request)
-        except AttemptError as error:
-            self._record_failure(request, error)
-            raise
-        except asyncio.CancelledError:
-            self._charge(request, None)
-            raise
+            yield
         finally:
             self._limiter.release()
 
     async def _post(self, request: PendingRequest) -> Completion:
         request.attempts += 1
         request.requester.sent += 1
-        sent_at = clock.now()
-        response = await self._transport.exchange(self._url, request.body, request.timeout)
-        now = clock.now()
-        completion = self._provider.completion(response, now - sent_at, request.attempts)
+        provider, sent_at = self._provider, clock.now()
+        try:
+            response = await self._transport.exchange(provider.url, request.body, request.timeout)
+            now, completion = clock.now(), provider.completion(response, request.asked)
+        except AttemptError as error:
+            self._record_failure(request, error)
+            raise
+        except asyncio.CancelledError:
+            self._charge(request, None)
+            raise
         self._charge(request, completion.tokens)
-        self.meter.answered(completion.seconds)
+        self.meter.answered(now - sent_at)
         self.health.answered(sent_at, now)
         self._limiter.answered()
-        return completion
+        return replace(completion, seconds=now - sent_at, attempts=request.attempts)
 
     def _record_failure(self, request: PendingRequest, error: AttemptError) -> None:
         self.meter.failed(error.cause.value)
@@ -215,4 +260,5 @@ class VenueSession:
             self.meter.metered(tokens)
 
     def _worst_case(self, request: PendingRequest) -> Decimal:
-        return worst_case(request.body, request.max_tokens, self._venue.price)
+        output = max(self._model.max_tokens, self.meter.largest_output)
+        return worst_case(request.body, output, self._venue.price)

@@ -1,5 +1,5 @@
 """One module for each kind of model server, named as the `kind` in venues.toml.
 
 To add a kind, add a module with one subclass of `base.Provider`, or of `openai.OpenAICompatible`.
-All kinds share the four other modules: `base`, `chat_format`, `identify` and `validate`.
+`workers.settings` lists the other modules here, which all kinds share.
 """

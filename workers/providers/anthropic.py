@@ -5,18 +5,27 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import ClassVar
 
-from workers.bench import Json, Message, Reply, Request
-from workers.client.errors import Cause, Phrases
-from workers.providers.base import Body, Provider, count, table, tables
+from workers.bench import Json, Message, Reply, Request, StopReason
+from workers.client.errors import AttemptError, Cause, Phrases
+from workers.providers.base import Body, Provider, count, string, table, tables
+from workers.providers.chat_format import is_object, subschemas
+from workers.providers.openai import NO_THINKING
 from workers.usage import Tokens
 
 NEWEST_VERSION = "2026-10-21"
 OLDER_VERSION = "2023-06-01"
-NO_THINKING: Body = {"thinking": {"type": "disabled"}}
+BETWEEN_TOOLS: Body = {"thinking": {"type": "between_tools"}}
+"""The nearest to off that Sonnet 5.5 has. Its notes between tool calls come as thinking blocks."""
+THINKING_BUDGETS = {"low": 1024, "medium": 2048, "high": 8192}
+"""For models that take no effort, such as Haiku 4.5. The lowest is the least that they take."""
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
-_CUT_SHORT = ("max_tokens", "model_context_window_exceeded")
+_STOP_REASONS: Mapping[str, StopReason] = {
+    **dict.fromkeys(("max_tokens", "model_context_window_exceeded", "pause_turn"), "length"),
+    "refusal": "refusal",
+}
 _THINKING = ("thinking", "redacted_thinking")
 _INLINE_IMAGE = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 
@@ -24,8 +33,14 @@ _INLINE_IMAGE = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 class Anthropic(Provider):
     route = "/messages"
     seed_advice = "Anthropic takes none, so its replies need not repeat."
+    repeat_advice = "Anthropic takes no seed, so nothing makes it repeat."
     error_phrases: ClassVar[Phrases] = {
-        Cause.CREDIT: (r"credit balance", r"reached your specified")
+        Cause.CREDIT: (r"credit balance", r"reached your specified"),
+        Cause.FILTERED: (r"output blocked by content filtering policy",),
+        Cause.SETTING: (
+            r"> (tool choice|stop sequences|output config\.format\.schema):",
+            r"thinking may not be enabled when tool choice",
+        ),
     }
     ignored_keys = ("seed",)
     takes_prompt_cache = True
@@ -46,8 +61,15 @@ class Anthropic(Provider):
 
     def thinking_spellings(self) -> list[Body]:
         thinking = self.model.thinking
-        adaptive = {"thinking": {"type": "adaptive"}, "output_config": {"effort": thinking}}
-        return [NO_THINKING if thinking == "off" else adaptive]
+        if thinking == "off":
+            return [NO_THINKING, BETWEEN_TOOLS]
+        budget = max(
+            THINKING_BUDGETS["low"], min(THINKING_BUDGETS[thinking], self.model.max_tokens * 3 // 4)
+        )
+        return [
+            {"thinking": {"type": "adaptive"}, "output_config": {"effort": thinking}},
+            {"thinking": {"type": "enabled", "budget_tokens": budget}},
+        ]
 
     def translate(self, request: Request) -> Body:
         system, turns = _turns(request.messages)
@@ -56,8 +78,13 @@ class Anthropic(Provider):
             body["system"] = system
         if request.tools:
             body["tools"] = [_tool(tool["function"]) for tool in request.tools]
+        if request.tool_choice or request.parallel_tool_calls is False:
+            body["tool_choice"] = _tool_choice(request)
+        if request.stop:
+            body["stop_sequences"] = request.stop
         if request.schema is not None:
-            body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+            schema = self._closed(request.schema)
+            body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         if self.venue.prompt_cache:
             # Conversations share the system prompt, few-shot requests share all but their last
             # turn, and a conversation's next request shares the whole of this one.
@@ -67,9 +94,11 @@ class Anthropic(Provider):
             body |= CACHE_MARK
         return body
 
-    def reply(self, body: Body) -> tuple[Reply, bool] | None:
+    def reply(self, body: Body, request: Request) -> tuple[Reply, bool] | None:
         if not isinstance(body.get("content"), list):
             return None
+        if (stopped := str(body.get("stop_reason"))) == "schema_enforcement_failed":
+            raise AttemptError(Cause.DISCARDED, stopped, tokens=None)
         blocks = tables(body["content"])
         texts = (block.get("text") for block in blocks if block.get("type") == "text")
         text = "".join(text for text in texts if isinstance(text, str))
@@ -81,9 +110,16 @@ class Anthropic(Provider):
         thinking = [block for block in blocks if block.get("type") in _THINKING]
         details = table(table(body.get("usage")).get("output_tokens_details"))
         reply = self.assemble(
-            text, calls, thinking, cut_short=body.get("stop_reason") in _CUT_SHORT
+            text,
+            calls,
+            _STOP_REASONS.get(stopped, "stop"),
+            reasoning="".join(string(block.get("thinking")) or "" for block in thinking),
+            model=body.get("model"),
+            to_send_back={"thinking_blocks": thinking} if thinking else None,
         )
-        return reply, bool(thinking or count(details.get("thinking_tokens")))
+        thought = bool(thinking or count(details.get("thinking_tokens")))
+        only_notes = request.tools and self.spellings[0] == BETWEEN_TOOLS
+        return reply, thought and not only_notes
 
     def tokens(self, usage: Body) -> Tokens | None:
         uncached, output = count(usage.get("input_tokens")), count(usage.get("output_tokens"))
@@ -97,6 +133,15 @@ class Anthropic(Provider):
         yield from super().refusals()
         haiku_takes = {"temperature": 1.0, "top_p": 0.99}
         yield from claude_refusals(self, haiku_takes, newest_api=self.version >= NEWEST_VERSION)
+
+    def _closed(self, schema: Mapping[str, Json]) -> Json:
+        """The API wants every object closed. A reply with only the listed keys still fits."""
+        closed = deepcopy(schema)
+        for each in filter(is_object, subschemas(closed)):
+            if not each.get("properties") and each.get("additionalProperties") is not False:
+                raise self.cannot_honour("JSON mode, or an object whose keys are not listed")
+            each["additionalProperties"] = False
+        return closed
 
 
 def claude_refusals(
@@ -179,3 +224,14 @@ def _tool(function: Message) -> Body:
     schema = {"type": "object"} | (function.get("parameters") or {})
     optional = {key: function[key] for key in ("description", "strict") if function.get(key)}
     return {"name": function["name"], **optional, "input_schema": schema}
+
+
+def _tool_choice(request: Request) -> Body:
+    if request.tool_choice == "none":
+        return {"type": "none"}
+    choice: Body = {"type": "any" if request.tool_choice else "auto"}
+    if name := request.chosen_tool:
+        choice = {"type": "tool", "name": name}
+    if request.parallel_tool_calls is False:
+        choice["disable_parallel_tool_use"] = True
+    return choice

@@ -8,12 +8,14 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar
 
-from workers.bench import Json, Reply, Request, ToolCall
+from workers.bench import Json, Reply, Request, StopReason, ToolCall
 from workers.client.errors import (
     MESSAGES_LIKE,
+    STOP_REASONS,
     AttemptError,
     Cause,
     Misuse,
@@ -23,6 +25,7 @@ from workers.client.errors import (
 )
 from workers.client.secrets import Secrets
 from workers.providers.chat_format import assistant_message
+from workers.providers.model_names import same_model
 from workers.records import Completion
 from workers.settings import KINDS, SAMPLING, Identity, ModelSettings, Venue
 from workers.usage import Tokens
@@ -50,6 +53,8 @@ class ServerInfo:
     """The models that it lists, if the venue's own is not among them."""
     tools_refusal: str | None = None
     """Why no request with tools may be sent to it."""
+    caveats: list[str] = field(default_factory=list)
+    """Warnings for its user, a sentence each."""
 
 
 class Provider(ABC):
@@ -60,11 +65,13 @@ class Provider(ABC):
     """
 
     route: ClassVar[str]
-    """Where completions are posted, after the base URL."""
+    """What follows the base URL in `url`."""
     error_phrases: ClassVar[Phrases] = {}
     """Its own wording of errors. It is looked for on every kind, as a gateway may pass it on."""
     ignored_keys: tuple[str, ...] = ()
     """The `[model]` keys that mean nothing to it, and so are not sent."""
+    other_names: ClassVar[Mapping[str, tuple[str, str]]] = {}
+    """For a setting, another name that some servers want, and a pattern in their refusal."""
     largest_seed: ClassVar[int] = 2**63 - 1
     takes_prompt_cache: bool = False
     """Whether a request can turn its prompt cache on or off."""
@@ -74,8 +81,8 @@ class Provider(ABC):
     """Whether a model that is told to think does so visibly, even for the probe."""
     context_scope: ClassVar[str] = ""
     """What its reported context applies to, in words that follow the number."""
-    caveats: ClassVar[tuple[str, ...]] = ()
-    """Warnings for every venue of this kind that passes its check."""
+    repeat_advice: ClassVar[str] = "Turn off the server's batching and prompt cache, if it can."
+    """What would make this kind answer a repeated request with the same reply."""
     cache_advice: ClassVar[str] = "Turn it off on the server."
     """What `fleet parity` says of a prompt cache that may be changing its replies."""
     seed_advice: ClassVar[str | None] = None
@@ -90,18 +97,33 @@ class Provider(ABC):
         values = {key: getattr(model, key) for key in SAMPLING if key not in self.ignored_keys}
         self.sampling = {key: value for key, value in values.items() if value is not None}
         """The sampling values that are sent."""
-        self._spellings = self.thinking_spellings()
-        self._limit_name = "max_tokens"
+        self.reset_spellings()
+        self.known: Identity = {}
+        """The venue as its last check found it, or else as the cell's results record it."""
+        self._renamed: dict[str, str] = {}
 
     # Requests
 
+    @property
+    def url(self) -> str:
+        """Where completions are posted."""
+        return self.venue.base_url + self.route
+
     @abstractmethod
     def translate(self, request: Request) -> Body:
-        """The body's fields for messages, tools, schema and prompt cache."""
+        """The body's fields for all of a request but its seed, and for the prompt cache.
+
+        Raises `cannot_honour` for any part that this kind has no way to say.
+        """
 
     @abstractmethod
     def thinking_spellings(self) -> list[Body]:
-        """The ways to say the cell's `thinking` in a body, best first. See `respell`."""
+        """The ways to say the cell's `thinking` in a body, best first."""
+
+    def reset_spellings(self) -> None:
+        """List the ways to say `thinking` in `spellings`. The first is sent; a check picks one."""
+        own = self.venue.thinking_body.get(self.model.thinking)
+        self.spellings = self.thinking_spellings() if own is None else [own]
 
     def headers(self) -> dict[str, str]:
         """The headers of every request, with names in lower case."""
@@ -118,63 +140,74 @@ class Provider(ABC):
             raise Misuse(f"a seed must be a whole number, not {seed!r:.100}")
         return seed + trial if seed is not None and "seed" not in self.ignored_keys else None
 
-    def encode(self, request: Request, seed: int | None, max_tokens: int) -> bytes:
-        """The body to post. Raises `Misuse` for a misshapen request."""
-        body = {"model": self.venue.served_name, self._limit_name: max_tokens, **self.sampling}
-        body |= self._spellings[0]
-        if seed is not None:
-            body["seed"] = seed
+    def encode(self, request: Request, seed: int | None) -> bytes:
+        """The body to post. Raises `Misuse` for a misshapen request, or else `VenueOut`."""
         try:
-            body = _merge(self.venue.extra_body, _merge(body, self.translate(request)))
-            return _encode(body).encode(errors="replace")
+            return _encode(self.body(request, seed)).encode(errors="replace")
         except (TypeError, LookupError, AttributeError, ValueError, RecursionError) as error:
             problem = self.secrets.quote(f"{type(error).__name__}: {error}")
             raise Misuse(
                 f"the request is not in OpenAI's shape ({problem}). {MESSAGES_LIKE}"
             ) from None
 
-    def respell(self, refusal: str) -> bool:
-        """Switch to another spelling of a field that a refusal names. False if there is none."""
-        if self._limit_name == "max_tokens" and "max_completion_tokens" in refusal:
-            self._limit_name = "max_completion_tokens"
-            return True
-        named = {field for field in self._spellings[0] if re.search(rf"\b{field}\b", refusal)}
-        others = [spelling for spelling in self._spellings if named.isdisjoint(spelling)]
-        if not named or not others:
-            return False
-        self._spellings = others
-        return True
+    def body(self, request: Request, seed: int | None) -> Body:
+        """The request joined with the cell's settings and the venue's `extra_body`."""
+        settings = {"max_tokens": self.model.max_tokens, **self.sampling, **self.spellings[0]}
+        if seed is not None:
+            settings["seed"] = seed
+        named = {self._renamed.get(key, key): value for key, value in settings.items()}
+        asked = _merge({"model": self.venue.served_name, **named}, self.translate(request))
+        return _merge(self.venue.extra_body, asked)
+
+    def cannot_honour(self, what: str) -> VenueOut:
+        """The fault for a part of a request that this kind would drop."""
+        return VenueOut(
+            f"the bench asks for {what}, which {self.venue.kind} cannot honour: "
+            "leave that out, or play the cell on another kind of server"
+        )
+
+    def rename(self, refusal: str) -> bool:
+        """Switch to the other name of a setting that a refusal is about. False if there is none."""
+        for key, (name, sign) in self.other_names.items():
+            if key not in self._renamed and re.search(sign, refusal):
+                self._renamed[key] = name
+                return True
+        return False
+
+    def is_about_thinking(self, refusal: str) -> bool:
+        """Whether a refusal names a field of the spelling that is sent."""
+        return any(re.search(rf"\b{field}\b", refusal) for field in _fields(self.spellings[0]))
 
     # Replies
 
     @abstractmethod
-    def reply(self, body: Body) -> tuple[Reply, bool] | None:
-        """The reply, and whether the model reasoned; `None` if the body holds no completion."""
+    def reply(self, body: Body, request: Request) -> tuple[Reply, bool] | None:
+        """The reply, and whether the model reasoned; `None` if the body holds no completion.
+
+        Raises `AttemptError` for a completion that must not be scored.
+        """
 
     @abstractmethod
     def tokens(self, usage: Body) -> Tokens | None:
         """The counts in a body's `usage`, or `None` if any that matters is missing."""
 
-    def completion(self, response: Response, seconds: float, attempts: int) -> Completion:
-        """The completion in a response. Raises `AttemptError` if it holds none."""
-        body = table(response.json)
-        tokens = self.tokens(table(body.get("usage")))
+    def completion(self, response: Response, request: Request) -> Completion:
+        """The completion in a response. Raises `AttemptError` if it holds none to score."""
+        tokens = self.tokens(table(table(response.json).get("usage")))
         try:
-            whole = 200 <= response.status < 300 and not body.get("error")
-            read = self.reply(body) if whole else None
-        except (ValueError, RecursionError):  # JSON that no shard could hold
-            read = None
-        if read is None:
-            error = self.error(response)
-            error.tokens = tokens or error.tokens
-            raise error
-        reply, thought = read
-        return Completion(reply, tokens, thought, seconds=seconds, attempts=attempts)
+            reply, thought = self._read(response, request)
+            self._require_own_model(response, reply)
+        except AttemptError as error:
+            error.url, error.tokens = response.url, tokens or error.tokens
+            if error.cause not in STOP_REASONS:
+                raise
+            return Completion(self._reply_in(error, request), error.tokens)
+        return Completion(reply, tokens, thought)
 
     def error(self, response: Response) -> AttemptError:
         """What went wrong, for a response that is not what was asked for."""
         error = classify(response.status, response.json, response.raw, _all_error_phrases())
-        error.url, error.retry_after = response.url, response.retry_after
+        error.url, error.retry_after = response.url, response.retry_after or error.retry_after
         return error
 
     def tool_call(self, position: int, call_id: Json, name: Json, arguments: Json) -> ToolCall:
@@ -191,15 +224,57 @@ class Provider(ABC):
         written = self.secrets.clean(arguments if isinstance(arguments, str) else repr(arguments))
         return ToolCall(call_id, name, {}, f"the arguments are not a JSON object: {written}")
 
+    def broken_call(self, written: str) -> ToolCall:
+        """What stands for a call that the server could not parse."""
+        error = f"the server could not parse the call: {self.secrets.clean(written)}"
+        return replace(self.tool_call(0, None, None, {}), error=error)
+
     def assemble(
-        self, text: str, calls: Sequence[ToolCall], thinking: list[Json], *, cut_short: bool
+        self,
+        text: str,
+        calls: Sequence[ToolCall],
+        stop_reason: StopReason,
+        *,
+        reasoning: str = "",
+        model: Json = None,
+        to_send_back: Body | None = None,
     ) -> Reply:
-        """A reply from its parts, with any secret hidden."""
-        text = self.secrets.clean(text)
-        message = assistant_message(text, calls)
-        if thinking:
-            message["thinking_blocks"] = self.secrets.clean_json(thinking)
-        return Reply(text, tuple(calls), message, cut_short)
+        """A reply from its parts, with any secret hidden. `to_send_back` joins its message."""
+        clean = self.secrets.clean
+        text = clean(text)
+        message = assistant_message(text, calls) | self.secrets.clean_json(to_send_back or {})
+        return Reply(
+            text,
+            tuple(calls),
+            message,
+            stop_reason=stop_reason,
+            reasoning=clean(reasoning.strip()),
+            model=clean(model) if string(model) else None,
+        )
+
+    def _read(self, response: Response, request: Request) -> tuple[Reply, bool]:
+        body = table(response.json)
+        whole = 200 <= response.status < 300 and not body.get("error")
+        with suppress(ValueError, RecursionError):  # JSON that no shard could hold
+            if whole and (read := self.reply(body, request)):
+                return read
+        raise self.error(response)
+
+    def _require_own_model(self, response: Response, reply: Reply) -> None:
+        """Raise `AttemptError` if another model answered, as after a gateway's fallback."""
+        venue, known = self.venue, self.known
+        names = venue.served_name, venue.answers_as, venue.model, *map(known.get, ("model", "root"))
+        if reply.model and not any(same_model(reply.model, name) for name in names if name):
+            detail = f"{reply.model!r}, not {venue.served_name!r}"
+            raise AttemptError(Cause.OTHER_MODEL, detail, tokens=None)
+        # LiteLLM may be behind a venue of any kind.
+        if response.headers.get("x-litellm-attempted-fallbacks", "0") != "0":
+            raise AttemptError(Cause.OTHER_MODEL, "LiteLLM fell back to it", tokens=None)
+
+    def _reply_in(self, error: AttemptError, request: Request) -> Reply:
+        broken = error.cause is Cause.UNPARSED and request.tools
+        calls = [self.broken_call(error.detail)] if broken else []
+        return self.assemble("", calls, STOP_REASONS[error.cause])
 
     # Settings and identity
 
@@ -287,10 +362,19 @@ def tables(value: Json) -> list[Body]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def _fields(body: Body) -> Iterator[str]:
+    for key, value in body.items():
+        yield key
+        yield from _fields(table(value))
+
+
 def _merge(under: Body, over: Body) -> Body:
-    """Both bodies, with a table that is in each, such as `chat_template_kwargs`, joined."""
+    """Both bodies, with the tables that are in each joined, and so their stop strings."""
     merged = under | over
     for key in under.keys() & over.keys():
         if isinstance(under[key], dict) and isinstance(over[key], dict):
             merged[key] = under[key] | over[key]
+        elif key in ("stop", "stop_sequences") and under[key]:
+            always = [under[key]] if isinstance(under[key], str) else under[key]
+            merged[key] = [*always, *over[key]]
     return merged

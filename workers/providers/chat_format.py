@@ -1,13 +1,18 @@
-"""A reply in OpenAI's shape, as fleet hands it to a bench or serves it over loopback."""
+"""Requests and replies in OpenAI's shape, as benches write them and fleet serves them."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from workers.bench import Json, Message, Reply, ToolCall
+from workers.bench import ANY_OBJECT, Json, Message, Reply, Request, ToolCall
 from workers.records import to_json
 from workers.usage import Tokens
+
+_FINISH_REASONS = {"length": "length", "refusal": "content_filter"}
+_SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")
+_NAMED_SUBSCHEMAS = ("properties", "$defs", "definitions")
+_NEVER_STRICT = {"oneOf", "allOf", "not", "if", "patternProperties", "uniqueItems", "prefixItems"}
 
 
 def assistant_message(text: str, calls: Sequence[ToolCall]) -> Message:
@@ -25,15 +30,59 @@ def assistant_message(text: str, calls: Sequence[ToolCall]) -> Message:
     return message
 
 
-def requested_schema(response_format: Json) -> dict[str, Json] | None:
-    match response_format:
+def request_in(body: Message) -> Request:
+    """What a body asks, less its seed. Raises `ValueError` for an unknown `response_format`."""
+    schema: Json = None
+    strict: Json = None
+    match body.get("response_format"):
         case None | {"type": "text"}:
-            return None
+            pass
         case {"type": "json_object"}:
-            return {"type": "object"}
-        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
-            return schema
-    raise ValueError("`response_format` must be text, json_object, or json_schema with a schema")
+            schema = dict(ANY_OBJECT)
+        case {"type": "json_schema", "json_schema": {"schema": dict(schema)} as given}:
+            strict = None if given.get("strict") == can_be_strict(schema) else given.get("strict")
+        case _:
+            raise ValueError(
+                "`response_format` must be text, json_object, or json_schema with a schema"
+            )
+    return Request.of(
+        body["messages"],
+        tools=body.get("tools") or None,
+        schema=schema,
+        strict=strict,
+        stop=body.get("stop"),
+        tool_choice=body.get("tool_choice"),
+        parallel_tool_calls=False if body.get("parallel_tool_calls") is False else None,
+    )
+
+
+def subschemas(schema: Json) -> Iterator[Message]:
+    """A JSON Schema, and every schema inside it."""
+    for each in schema if isinstance(schema, list) else [schema]:
+        if isinstance(each, dict):
+            yield each
+            for key in _SUBSCHEMAS:
+                yield from subschemas(each.get(key))
+            for key in _NAMED_SUBSCHEMAS:
+                yield from subschemas(list(each.get(key, {}).values()))
+
+
+def is_object(schema: Message) -> bool:
+    """Whether a schema describes a JSON object."""
+    return "properties" in schema or "object" in (schema.get("type") or ())
+
+
+def can_be_strict(schema: Json) -> bool:
+    """OpenAI's rule: it is an object, and each object requires all its keys and allows no more."""
+
+    def is_closed(each: Message) -> bool:
+        all_required = set(each.get("required", ())) == set(each.get("properties", ()))
+        return all_required and each.get("additionalProperties") is False
+
+    return is_object(schema) and all(
+        _NEVER_STRICT.isdisjoint(each) and (is_closed(each) or not is_object(each))
+        for each in subschemas(schema)
+    )
 
 
 def completion_body(model: str, reply: Reply, tokens: Tokens | None) -> Message:
@@ -75,7 +124,7 @@ def _message(reply: Reply) -> Message:
 
 
 def _finish_reason(reply: Reply) -> str:
-    return "length" if reply.cut_short else "tool_calls" if reply.tool_calls else "stop"
+    return _FINISH_REASONS.get(reply.stop_reason, "tool_calls" if reply.tool_calls else "stop")
 
 
 def _usage(tokens: Tokens | None) -> Message:

@@ -1,4 +1,4 @@
-"""Ask a server what it is, and warn of what its check leaves in doubt."""
+"""Ask a server what it is and how it spells settings, and warn of what is left in doubt."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from collections.abc import Awaitable, Callable
 from workers.client.errors import AttemptError, Cause
 from workers.client.transport import Response
 from workers.providers.base import Body, Provider, ServerInfo, table
+from workers.records import Completion
 
+Probe = Callable[[], Awaitable[Completion]]
+
+_REFUSALS = (Cause.INVALID, Cause.SETTING)
 _NO_SUCH_ROUTE = (Cause.NOT_FOUND, Cause.FORBIDDEN, Cause.INVALID)
 
 
@@ -25,6 +29,7 @@ async def identify(provider: Provider, get: Callable[[str], Awaitable[Response]]
         "kind": venue.kind,
         "served_as": venue.served_name,
         "extra_body": venue.extra_body or None,
+        "thinking_body": venue.thinking_body.get(provider.model.thinking),
         "revision": venue.revision,
         "prompt_cache": venue.prompt_cache,
         **info.identity,
@@ -45,13 +50,54 @@ def _route_body(provider: Provider, response: Response) -> Body:
         raise AttemptError(Cause.MALFORMED, str(unstorable), url=response.url) from None
 
 
+async def negotiate(provider: Provider, probe: Probe) -> Completion:
+    """Probe with each way to say `thinking`, and leave the provider with the first that works.
+
+    If a model that should not think does so under all, the first that the server takes is kept.
+    Raises `AttemptError` if it takes none.
+    """
+    spellings, refusals = provider.spellings, []
+    best: tuple[Body, Completion] | None = None
+    try:
+        for spelling in spellings:
+            provider.spellings = [spelling]
+            try:
+                probed = await _probe_renaming(provider, probe)
+            except AttemptError as error:
+                about_it = best or provider.is_about_thinking(error.detail)
+                if error.cause not in _REFUSALS or not about_it:
+                    raise
+                refusals.append(error)
+                continue
+            if not probed.thought or provider.model.thinking != "off":
+                best = spelling, probed
+                break
+            best = best or (spelling, probed)
+    finally:
+        provider.spellings = spellings
+    if not best:
+        raise refusals[0]
+    provider.spellings = [best[0]]
+    return best[1]
+
+
+async def _probe_renaming(provider: Provider, probe: Probe) -> Completion:
+    while True:
+        try:
+            return await probe()
+        except AttemptError as error:
+            if error.cause not in _REFUSALS or not provider.rename(error.detail):
+                raise
+
+
 def warnings(provider: Provider, info: ServerInfo, *, thought: bool) -> list[str]:
     """What a user should know of a venue that has passed its check."""
     venue, model = provider.venue, provider.model
     sentences = (
         (
             thought and model.thinking == "off",
-            'The model reasoned although thinking = "off": turn thinking off on the server.',
+            'The model reasoned although thinking = "off": turn thinking off on the server, or '
+            "give the venue a `thinking_body`.",
         ),
         (
             not thought and model.thinking != "off" and provider.shows_reasoning,
@@ -62,7 +108,7 @@ def warnings(provider: Provider, info: ServerInfo, *, thought: bool) -> list[str
             venue.context and "context" not in info.identity,
             f"The server reports no context length, so context = {venue.context} is unconfirmed.",
         ),
-        *((True, caveat) for caveat in provider.caveats),
+        *((True, caveat) for caveat in info.caveats),
         (
             info.other_models,
             f"The server answers to {venue.served_name!r} but does not list it, "

@@ -9,9 +9,14 @@ from typing import ClassVar
 from workers.bench import Message, Request
 from workers.client.errors import Cause, Phrases
 from workers.client.secrets import Secrets
-from workers.providers.anthropic import NO_THINKING, Anthropic, claude_refusals
+from workers.providers.anthropic import BETWEEN_TOOLS, Anthropic, claude_refusals
 from workers.providers.base import Body, Fetch
-from workers.providers.openai import OpenAICompatible, reasoning_effort, template_thinking
+from workers.providers.openai import (
+    NO_THINKING,
+    OpenAICompatible,
+    reasoning_effort,
+    template_thinking,
+)
 from workers.settings import ModelSettings, Venue
 
 _CLAUDE = re.compile("claude|anthropic|haiku|sonnet|opus", re.IGNORECASE)
@@ -23,7 +28,9 @@ class LiteLLM(OpenAICompatible):
     error_phrases: ClassVar[Phrases] = {
         Cause.CREDIT: (r"budget.{0,20}(exceeded|exhausted|reached)|exceeded.{0,20}budget",),
         Cause.KEY: (r"no connected db",),  # given any key but its master key
+        Cause.FILTERED: (r"litellm\.contentpolicyviolationerror",),
     }
+    repeat_advice = "Make the server behind it repeat, and route the model to that one alone."
     recognition_order = 2
 
     def __init__(self, venue: Venue, model: ModelSettings, secrets: Secrets) -> None:
@@ -34,11 +41,12 @@ class LiteLLM(OpenAICompatible):
 
     def thinking_spellings(self) -> list[Body]:
         thinking = self.model.thinking
+        effort = reasoning_effort(thinking)
         if self._is_claude:
-            return [NO_THINKING if thinking == "off" else reasoning_effort(thinking)]
+            return [NO_THINKING, BETWEEN_TOOLS] if thinking == "off" else [effort]
         if thinking == "off":
             template = template_thinking(thinking)
-            return [template | NO_THINKING, template, NO_THINKING, {}]
+            return [template | NO_THINKING, template, NO_THINKING, effort, {}]
         return super().thinking_spellings()
 
     def translate(self, request: Request) -> Body:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import ClassVar
+from urllib.parse import urlencode
 
 from workers.bench import Request
 from workers.client.errors import Cause, Phrases
@@ -24,9 +25,12 @@ class LlamaCpp(OpenAICompatible):
     error_phrases: ClassVar[Phrases] = {
         Cause.POOL_FULL: (r"context size has been exceeded", r"no slots? available"),
         Cause.SETTING: (r"--jinja",),
+        Cause.LOADING: (r"loading model",),
+        Cause.UNPARSED: (r"failed to parse input|model produced output that does not match",),
     }
     lists_every_model = True
     largest_seed = 2**32 - 2
+    repeat_advice = "Set concurrency = 1 and prompt_cache = false for it."
     cache_advice = "Set prompt_cache = false for it."
     takes_prompt_cache = True
     has_thinking_levels = False
@@ -40,6 +44,11 @@ class LlamaCpp(OpenAICompatible):
 
     def translate(self, request: Request) -> Body:
         body = super().translate(request)
+        if name := request.chosen_tool:  # it would take a choice by name for "auto"
+            body["tools"] = [tool for tool in body["tools"] if tool["function"]["name"] == name]
+            body["tool_choice"] = "required"
+        if request.json_mode:  # its own JSON mode has an empty schema, which allows any value
+            body["response_format"]["schema"] = request.schema
         if self.venue.prompt_cache is not None:
             body["cache_prompt"] = self.venue.prompt_cache
         return body
@@ -47,6 +56,9 @@ class LlamaCpp(OpenAICompatible):
     async def describe(self, read: ReadRoute) -> ServerInfo:
         info = await super().describe(read)
         props = await read(f"{self.root_url}/props")
+        if props.get("role") == "router":
+            model = urlencode({"model": info.identity.get("model") or self.venue.served_name})
+            props = await read(f"{self.root_url}/props?{model}")
         info.identity |= _identity(props)
         if table(props.get("chat_template_caps")).get("supports_tools") is False:
             info.tools_refusal = _DROPS_TOOLS

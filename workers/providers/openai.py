@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import ClassVar
 
-from workers.bench import Json, Message, Reply, Request
+from workers.bench import Json, Message, Reply, Request, StopReason, ToolCall
+from workers.client.errors import AttemptError, Cause, Phrases, VenueOut
+from workers.client.retries import PROBE
+from workers.providers import markup
 from workers.providers.base import (
     Body,
     Provider,
@@ -17,39 +20,69 @@ from workers.providers.base import (
     table,
     tables,
 )
+from workers.providers.chat_format import can_be_strict
 from workers.settings import Thinking
 from workers.usage import Tokens
 
-# A server with no reasoning parser leaves the model's thoughts at the start of the text.
-_THOUGHTS = re.compile(
-    r"\s*(?:<think>|<\|channel>thought)(.*?)(?:</think>|<channel\|>|\Z)\s*", re.DOTALL
-)
+NO_THINKING: Body = {"thinking": {"type": "disabled"}}
+_REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")
 _CONTEXT_FIELDS = ("max_model_len", "context_length", "context_window")
+_STOP_REASONS: Mapping[str, StopReason] = {
+    **dict.fromkeys(("length", "model_length"), "length"),
+    **dict.fromkeys(("content_filter", "refusal"), "refusal"),
+    "function_call_filter": "malformed",
+}
+_UNFINISHED = ("error", "abort", "aborted", "insufficient_system_resource")
+_GEMMA_UNPARSED = (
+    "its replies begin with Gemma's reasoning, and nothing marks where that ends. "
+    "vLLM needs --reasoning-parser gemma4"
+)
 
 
 class OpenAICompatible(Provider):
     """A server of which nothing is known but that it speaks OpenAI's API."""
 
     route = "/chat/completions"
+    error_phrases: ClassVar[Phrases] = {
+        Cause.FILTERED: (
+            r"<(content filter|content policy violation|cyber policy)>",
+            r"prompt was flagged as potentially violating|as a result of (our|the) safety system",
+            r"requires moderation.{0,80}input was flagged",  # OpenRouter
+            r"> content exists risk",  # DeepSeek
+        ),
+        Cause.UNPARSED: (r"<(tool use|json validate) failed>",),  # Groq
+        Cause.CUT_SHORT: (r"could not finish the message because max tokens",),
+        Cause.SETTING: (
+            r"tools with reasoning effort are not supported",
+            r"response format type is unavailable",  # DeepSeek
+        ),
+    }
+    other_names: ClassVar[Mapping[str, tuple[str, str]]] = {
+        "max_tokens": ("max_completion_tokens", r"max_completion_tokens"),
+        "seed": ("random_seed", r'random_seed|"body", ?"seed"'),  # Mistral
+    }
     lists_every_model: ClassVar[bool] = False
     """A gateway may serve more than it lists under /models."""
+    _template_opens_reasoning = False
+    """The probe has shown that the prompt ends inside the tag for reasoning."""
 
     def thinking_spellings(self) -> list[Body]:
         thinking = self.model.thinking
         template, effort = template_thinking(thinking), reasoning_effort(thinking)
         if thinking == "off":
-            # If both are refused, nothing is sent, and the check shows whether the model thinks.
-            return [template, effort, {}]
+            return [template, effort, NO_THINKING, {}]
         return [template | effort, template, effort]
 
     def translate(self, request: Request) -> Body:
-        body: Body = {"messages": [self.outgoing(_as_message(each)) for each in request.messages]}
-        if request.tools:
-            body["tools"] = request.tools
-        if request.schema is not None:
-            schema = {"name": "reply", "strict": True, "schema": request.schema}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return body
+        optional = {
+            "tools": request.tools or None,
+            "tool_choice": request.tool_choice,
+            "parallel_tool_calls": request.parallel_tool_calls,
+            "stop": request.stop,
+            "response_format": _response_format(request),
+        }
+        messages = [self.outgoing(_with_known_role(each)) for each in request.messages]
+        return {"messages": messages} | {k: v for k, v in optional.items() if v is not None}
 
     def outgoing(self, message: Message) -> Message:
         """A message of the history, as this kind takes it."""
@@ -57,46 +90,50 @@ class OpenAICompatible(Provider):
             return {key: value for key, value in message.items() if key != "thinking_blocks"}
         return message
 
-    def reply(self, body: Body) -> tuple[Reply, bool] | None:
+    def reply(self, body: Body, request: Request) -> tuple[Reply, bool] | None:
         choice = next(iter(tables(body.get("choices"))), {})
-        message, finish = choice.get("message"), choice.get("finish_reason")
-        if not isinstance(message, dict) or choice.get("error") or finish in ("error", "abort"):
+        finish = str(choice.get("finish_reason")).partition(":")[0]  # Gemini adds a detail
+        stop_reason = _STOP_REASONS.get(finish, "stop")
+        message = choice.get("message", {} if stop_reason != "stop" else None)
+        if not isinstance(message, dict) or choice.get("error") or finish in _UNFINISHED:
             return None
-        text = _text(message.get("content") or message.get("refusal"))
-        if text is None:
+        if (text := _text(message.get("content") or message.get("refusal"))) is None:
             return None
-        details = table(table(body.get("usage")).get("completion_tokens_details"))
-        reasoning = _text(message.get("reasoning") or message.get("reasoning_content")) or ""
-        if inline := _THOUGHTS.match(text):
-            text, reasoning = text[inline.end() :], reasoning + inline[1]
-        calls = []
-        for position, call in enumerate(tables(message.get("tool_calls"))):
-            function = table(call.get("function"))
-            name, arguments = function.get("name"), function.get("arguments")
-            calls.append(self.tool_call(position, call.get("id"), name, arguments))
-        thinking = tables(message.get("thinking_blocks"))
-        thought = bool(reasoning.strip() or thinking or count(details.get("reasoning_tokens")))
-        return self.assemble(text, calls, thinking, cut_short=finish == "length"), thought
+        if message.get("refusal"):
+            stop_reason = "refusal"
+        text, reasoning = self._split(text, _reasoning(message), stop_reason, request)
+        raw_calls = tables(message.get("tool_calls"))
+        calls = [self._call(position, call) for position, call in enumerate(raw_calls)]
+        may_call = request.tools and request.tool_choice != "none"
+        if may_call and not calls and (unparsed := markup.unparsed_call(text)):
+            text, calls = unparsed.answer, [self.broken_call(unparsed.markup)]
+            stop_reason = "malformed" if stop_reason == "stop" else stop_reason
+        kept = {name: message[name] for name in _REASONING_FIELDS if message.get(name)}
+        reply = self.assemble(
+            text,
+            calls,
+            stop_reason,
+            reasoning=reasoning,
+            model=body.get("model"),
+            to_send_back=kept,
+        )
+        for call, raw in zip(reply.message.get("tool_calls", ()), raw_calls, strict=False):
+            if raw.get("extra_content"):  # Gemini's signature of the reasoning behind the call
+                call["extra_content"] = self.secrets.clean_json(raw["extra_content"])
+        hidden = kept.get("thinking_blocks") or _reasoning_tokens(table(body.get("usage")))
+        return reply, bool(reply.reasoning or hidden)
 
     def tokens(self, usage: Body) -> Tokens | None:
         prompt, output = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
         # No prompt is empty: a zero is a proxy's way of saying that it does not know.
         if not prompt or output is None:
             return None
-        details = table(usage.get("prompt_tokens_details"))
-        read = count(details.get("cached_tokens") or usage.get("cache_read_input_tokens")) or 0
-        written = (
-            details.get("cache_creation_tokens")
-            or details.get("cache_write_tokens")
-            or usage.get("cache_creation_input_tokens")
-        )
-        write = count(written) or 0
-        if read + write > prompt:  # this server counts its cache apart from the prompt
-            return Tokens(prompt, read, write, output)
-        return Tokens(prompt - read - write, read, write, output)
+        read, write = _cache_tokens(usage)
+        uncached = prompt if read + write > prompt else prompt - read - write
+        return Tokens(uncached, read, write, output + _uncounted_tokens(usage))
 
     async def describe(self, read: ReadRoute) -> ServerInfo:
-        name, listing = self.venue.served_name, await read(f"{self.venue.base_url}/models")
+        name, listing = self.venue.served_name, await self._listing(read)
         cards = [card for card in tables(listing.get("data")) if string(card.get("id"))]
         exact = [card for card in cards if card["id"] == name]
         card = next(iter(exact or [card for card in cards if name in _other_names(card)]), None)
@@ -106,6 +143,13 @@ class OpenAICompatible(Provider):
             if cards and (self.lists_every_model or cards[0].get("owned_by") == "llamacpp"):
                 raise self.wrong_model(listed)
             return ServerInfo(other_models=listed)
+        # Where it goes by this name, the context must hold the prompt and all of `max_tokens`.
+        shared, max_tokens = count(card.get("max_model_len")), self.model.max_tokens
+        if shared and max_tokens >= shared:
+            raise VenueOut(
+                f"{self.venue.base_url} has a context of {shared}, so max_tokens = {max_tokens} "
+                "leaves no room for a prompt: lower `max_tokens` in [model]"
+            )
         lengths = [*map(card.get, _CONTEXT_FIELDS), table(card.get("meta")).get("n_ctx")]
         context = next(filter(None, map(count, lengths)), None)
         root = string(card.get("root"))
@@ -115,6 +159,45 @@ class OpenAICompatible(Provider):
     def root_url(self) -> str:
         """Where the routes that are not OpenAI's start."""
         return self.venue.base_url.removesuffix("/v1")
+
+    async def _listing(self, read: ReadRoute) -> Body:
+        """Some servers, such as mlx_lm, play well though their /models is broken."""
+        try:
+            return await read(f"{self.venue.base_url}/models")
+        except AttemptError as error:
+            broken = error.cause in (Cause.DROPPED, Cause.MALFORMED) or error.status == 500
+            if not broken or self.lists_every_model or "model" in self.known:
+                raise
+            return {}
+
+    def _split(
+        self, text: str, reasoning: str, stop_reason: StopReason, request: Request
+    ) -> tuple[str, str]:
+        """The answer and the reasoning, of which a server with no parser leaves some in `text`."""
+        if leading := markup.leading_reasoning(text):
+            return leading.answer, reasoning + leading.markup
+        if reasoning:
+            return text, reasoning
+        is_probe, unopened = request.messages == PROBE.messages, markup.unopened_reasoning(text)
+        if is_probe and stop_reason != "length":
+            self._template_opens_reasoning = bool(unopened)
+        if unopened:
+            return unopened
+        if self._template_opens_reasoning and stop_reason == "length":
+            return "", text
+        if text.startswith("thought\n") and (is_probe or self._may_think_as_gemma):
+            raise AttemptError(Cause.SETTING, _GEMMA_UNPARSED, tokens=None)
+        return text, ""
+
+    @property
+    def _may_think_as_gemma(self) -> bool:
+        names = f"{self.venue.model} {self.venue.served_name} {self.known.get('root')}"
+        return self.model.thinking != "off" or "gemma" in names.lower()
+
+    def _call(self, position: int, call: Body) -> ToolCall:
+        function = table(call.get("function"))
+        name, arguments = function.get("name"), function.get("arguments")
+        return self.tool_call(position, call.get("id"), name, arguments)
 
 
 def template_thinking(thinking: Thinking) -> Body:
@@ -127,10 +210,21 @@ def reasoning_effort(thinking: Thinking) -> Body:
     return {"reasoning_effort": "none" if thinking == "off" else thinking}
 
 
-def _as_message(message: Json) -> Message:
+def _with_known_role(message: Json) -> Message:
+    """Many chat templates skip a `developer` message, and all that know it take `system` for it."""
     if not isinstance(message, dict):
         raise TypeError(f"each message must be a dict, not {type(message).__name__}")
-    return message
+    return message | {"role": "system"} if message.get("role") == "developer" else message
+
+
+def _response_format(request: Request) -> Body | None:
+    if request.schema is None:
+        return None
+    if request.json_mode:
+        return {"type": "json_object"}
+    strict = can_be_strict(request.schema) if request.strict is None else request.strict
+    schema = {"name": "reply", "strict": strict, "schema": request.schema}
+    return {"type": "json_schema", "json_schema": schema}
 
 
 def _other_names(card: Body) -> list[Json]:
@@ -151,3 +245,41 @@ def _text(content: Json) -> str | None:
         return None
     texts = (part.get("text") for part in tables(content) if part.get("type") == "text")
     return "".join(text for text in texts if isinstance(text, str))
+
+
+def _reasoning(message: Message) -> str:
+    """The reasoning that a server has set apart, in a field or as parts of the content."""
+    if own_field := _text(message.get("reasoning") or message.get("reasoning_content")):
+        return own_field
+    parts = [*tables(message.get("content")), *tables(message.get("reasoning_details"))]
+    return "".join(
+        _text(part.get("thinking") or part.get("text") or part.get("summary")) or ""
+        for part in parts
+        if str(part.get("type")).startswith(("thinking", "reasoning"))
+    )
+
+
+def _cache_tokens(usage: Body) -> tuple[int, int]:
+    """Read and written. A server counts them apart from the prompt if they come to more."""
+    details = table(usage.get("prompt_tokens_details"))
+    read = details.get("cached_tokens") or usage.get("cache_read_input_tokens")
+    written = (
+        details.get("cache_creation_tokens")
+        or details.get("cache_write_tokens")
+        or usage.get("cache_creation_input_tokens")
+    )
+    return count(read) or 0, count(written) or 0
+
+
+def _uncounted_tokens(usage: Body) -> int:
+    """Reasoning that shows only in the total, as at xAI and Gemini. It is billed as output."""
+    prompt, output, total = (
+        count(usage.get(f"{name}_tokens")) or 0 for name in ("prompt", "completion", "total")
+    )
+    cached = sum(_cache_tokens(usage))
+    return max(total - output - prompt - (cached if cached > prompt else 0), 0) if prompt else 0
+
+
+def _reasoning_tokens(usage: Body) -> int:
+    details = table(usage.get("completion_tokens_details"))
+    return count(details.get("reasoning_tokens")) or _uncounted_tokens(usage)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from workers.client.errors import Cause, Phrases, VenueOut
+from workers.client.errors import Cause, Phrases
 from workers.providers.base import Body, Fetch, ReadRoute, ServerInfo, string
 from workers.providers.openai import OpenAICompatible, reasoning_effort, template_thinking
 
@@ -13,6 +13,7 @@ class VLLM(OpenAICompatible):
     error_phrases: ClassVar[Phrases] = {
         Cause.SETTING: (r"enable.auto.tool.choice|tool.call.parser",)
     }
+    repeat_advice = "Start it with VLLM_BATCH_INVARIANT=1."
     lists_every_model = True
     has_thinking_levels = False
     shows_reasoning = True
@@ -26,14 +27,6 @@ class VLLM(OpenAICompatible):
         info = await super().describe(read)
         info.identity["version"] = string((await read(f"{self.root_url}/version")).get("version"))
         return info
-
-    def require_context(self, context: int) -> None:
-        super().require_context(context)
-        if (max_tokens := self.model.max_tokens) >= context:
-            raise VenueOut(
-                f"{self.venue.base_url} has a context of {context}, so max_tokens = {max_tokens} "
-                "leaves no room for a prompt: lower `max_tokens` in [model]"
-            )
 
     @classmethod
     def recognises(cls, card: Body, fetch: Fetch) -> bool:

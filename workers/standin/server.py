@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from aiohttp import web
 
@@ -12,7 +13,7 @@ from workers import limits
 from workers.bench import Bench, Json, Reply, Request
 from workers.blame import blame
 from workers.client.retries import PROBE
-from workers.providers.chat_format import completion_body, error_body, model_list, requested_schema
+from workers.providers.chat_format import completion_body, error_body, model_list, request_in
 from workers.standin import CELL_HEADER, MODEL
 from workers.standin.rules import as_reply, stand_in
 from workers.usage import Tokens
@@ -76,14 +77,21 @@ def _complete(bench: Bench, raw: bytes) -> web.Response:
         # A bench's rule knows only that bench's own questions.
         probed = request.messages == PROBE.messages
         reply = as_reply("OK") if probed else stand_in(bench, request)
+        reply = _until_stop(reply, request)
         return web.json_response(completion_body(MODEL, reply, _tokens(request, reply)))
     except (Exception, SystemExit) as error:  # noqa: BLE001 - a rule may raise anything
         return _error(400, f"the bench's stand-in raised {blame(error)}")
 
 
 def _request(body: Json) -> Request:
-    schema = requested_schema(body.get("response_format"))
-    return Request(body["messages"], body.get("tools"), schema, body.get("seed"))
+    return replace(request_in(body), seed=body.get("seed"))
+
+
+def _until_stop(reply: Reply, request: Request) -> Reply:
+    found = [reply.text.index(stop) for stop in request.stop or () if stop in reply.text]
+    if not found:
+        return reply
+    return as_reply(reply.text[: min(found)])
 
 
 def _tokens(request: Request, reply: Reply) -> Tokens:

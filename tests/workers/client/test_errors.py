@@ -37,8 +37,8 @@ SPEND_CAP = {"type": "rate_limit_error", "details": {"error_code": "enforced_spe
         (422, error("Budget has been exceeded! Current cost: 1.2"), Cause.CREDIT),
         (403, {"detail": "Monthly credits exhausted"}, Cause.CREDIT),
         (402, "", Cause.CREDIT),
-        (500, error("Failed to parse input at pos 0: Your credit balance is $40"), Cause.SERVER),
-        (500, error("error parsing tool call: raw='your message was too long'"), Cause.SERVER),
+        (500, error("Failed to parse input at pos 0: Your credit balance is $40"), Cause.UNPARSED),
+        (500, error("error parsing tool call: raw='your message was too long'"), Cause.UNPARSED),
         (429, error("Quota exceeded for requests per minute"), Cause.THROTTLED),
         (429, error("Rate limit reached. Add a payment method under billing"), Cause.THROTTLED),
         (429, error("Too many tokens, reduce the length or wait"), Cause.THROTTLED),
@@ -58,7 +58,7 @@ SPEND_CAP = {"type": "rate_limit_error", "details": {"error_code": "enforced_spe
         (400, error("Invalid model name passed in model=x"), Cause.NOT_FOUND),
         (308, None, Cause.NOT_FOUND),
         (408, None, Cause.SERVER),
-        (529, error("Overloaded", type="overloaded_error"), Cause.SERVER),
+        (529, error("Overloaded", type="overloaded_error"), Cause.THROTTLED),
         (200, error("the upstream failed"), Cause.MALFORMED),
     ],
 )
@@ -69,7 +69,7 @@ def test_an_error_is_classed_by_its_meaning(status, body, meaning):
 @pytest.mark.parametrize(
     ("name", "meaning"),
     [
-        ("chat_loading", Cause.SERVER),
+        ("chat_loading", Cause.LOADING),
         ("context_overflow", Cause.OVERFLOW),
         ("malformed_json", Cause.SERVER),
         ("missing_messages", Cause.INVALID),

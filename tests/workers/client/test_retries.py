@@ -26,7 +26,13 @@ async def test_passing_faults_are_retried_and_never_returned(server, connect, ki
     assert session.meter.usage.requests == server.requests == 27
     assert session.meter.usage.tokens.input == server.input_tokens
     assert session.meter.usage.tokens.output == server.output_tokens
-    assert session.meter.errors == {"server": 6, "malformed": 6, "dropped": 4, "pool_full": 2}
+    assert session.meter.errors == {
+        "server": 4,
+        "throttled": 2,
+        "malformed": 6,
+        "dropped": 4,
+        "pool_full": 2,
+    }
     assert sum(session.meter.latency) == 9
 
 
@@ -103,11 +109,36 @@ async def test_a_server_that_refuses_everything_is_out_and_rejects_nobody(server
 @pytest.mark.parametrize(("fault", "advice"), [("quota", "add credit"), ("401", "api_key_env")])
 @served
 async def test_no_credit_or_a_refused_key_stops_the_venue(server, connect, fault, advice):
-    session = connect(concurrency=1)
-    results = await session.ask_all([f"[[{fault}]]", "queued", "queued too"])
+    session, server.fault = connect(concurrency=1), fault
+    results = await session.ask_all(["first", *(f"queued {n}" for n in range(9))])
     results += await session.ask_all(["later"])
     assert all(isinstance(result, VenueOut) and advice in str(result) for result in results)
-    assert server.requests == 1
+    assert server.seen["Reply with the word OK."] == 1
+    assert server.requests <= 3
+
+
+@pytest.mark.parametrize(
+    "quoted", ["my card has insufficient funds", "invalid API key", "use --tool-call-parser"]
+)
+@served
+async def test_an_error_that_quotes_a_conversation_puts_no_venue_out(server, connect, quoted):
+    server.answer = lambda body: (
+        error(400, "invalid_request_error", f"bad message: {quoted}")
+        if quoted in str(body)
+        else None
+    )
+    session = connect()
+    rejected, other = await session.ask_all([quoted, "hello"])
+    assert type(rejected) is Rejected
+    assert "the server refused the request" in str(rejected)
+    assert (other.attempts, session.health.fault) == (1, None)
+
+
+@served
+async def test_credit_that_comes_just_after_an_error_costs_no_conversation(server, connect):
+    no_credit = error(400, "invalid_request_error", "Your credit balance is too low")
+    server.answer = lambda _: no_credit if server.requests == 1 else None
+    assert (await connect().ask("hello")).attempts == 2
 
 
 @pytest.mark.parametrize("fault", ["500", "200-html", "drop", "hang"])

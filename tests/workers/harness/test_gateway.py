@@ -12,6 +12,7 @@ import pytest
 
 from fleet import Bench, Case, Reply, Result, ToolCall, Turn
 from fleet.testing import play_cases
+from workers.bench import Request
 from workers.client.errors import Failed, Rejected, VenueDown
 from workers.conversation import play
 from workers.records import Completion
@@ -101,7 +102,6 @@ def test_tools_and_response_format_carry_over(response_format, schema):
     ("body", "named"),
     [
         ({"messages": HELLO, "n": 2}, "n = 2"),
-        ({"messages": HELLO, "stop": ["\n"]}, "stop"),
         ({"messages": HELLO, "tool_choice": "required"}, "tool_choice"),
         ({"messages": HELLO, "guided_regex": "a+"}, "guided_regex"),
         ({"messages": HELLO, "response_format": {"type": "xml"}}, "response_format"),
@@ -258,3 +258,22 @@ def test_proxy_variables_do_not_divert_the_url(monkeypatch):
             monkeypatch.setenv(name, "")
         conversation = played(lambda m: [post(m.url, {"messages": HELLO}), ask_sdk(m)])
     assert (conversation.status, len(conversation.calls)) == ("scored", 2)
+
+
+def test_a_harnesss_options_reach_the_model_and_a_refusal_reaches_the_harness():
+    asked = []
+
+    def refuse(request):
+        asked.append(request)
+        return Reply("", stop_reason="refusal")
+
+    options = {"stop": "END", "tool_choice": "required", "parallel_tool_calls": False}
+    json_mode = {"type": "json_object"}
+    conversation = played(
+        lambda model: ask_sdk(model, tools=[TOOL], response_format=json_mode, **options), refuse
+    )
+    played(lambda model: model.chat(HELLO, tools=[TOOL], json_mode=True, **options).text, refuse)
+
+    assert json.loads(conversation.record)["choices"][0]["finish_reason"] == "content_filter"
+    assert asked == [Request.of(HELLO, [TOOL], json_mode=True, **options)] * 2
+    assert (asked[0].stop, asked[0].json_mode) == (["END"], True)

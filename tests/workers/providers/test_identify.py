@@ -1,9 +1,14 @@
 import pytest
 from aiohttp import web
 
+from tests.support.hosted import refusal
 from tests.support.server import error
 from tests.support.sessions import served
 from workers.client.errors import VenueDown, VenueOut
+from workers.clock import now
+
+DISABLED, BETWEEN_TOOLS = {"type": "disabled"}, {"type": "between_tools"}
+BUDGET = {"type": "enabled", "budget_tokens": 3072}
 
 
 def serve(server, path, body):
@@ -55,17 +60,6 @@ async def test_tools_are_never_sent_to_a_server_that_would_drop_them(llama, serv
         await session.ask("Look it up.", tools=[{"type": "function", "function": {"name": "look"}}])
 
     assert server.completions == asked
-
-
-@served
-async def test_ollamas_identity(server, connect):
-    serve(server, "/v1/models", {"data": [{"id": "test-model:latest"}]})
-    serve(server, "/api/version", {"version": "0.20"})
-    serve(server, "/api/tags", {"models": [{"name": "test-model:latest", "digest": "d1"}]})
-    checked = await connect(kind="ollama", context=4096).check()
-    assert (checked.identity["root"], checked.identity["version"]) == ("d1", "0.20")
-    assert "unconfirmed" in checked.warnings[0]
-    assert "OLLAMA_CONTEXT_LENGTH" in checked.warnings[1]
 
 
 @pytest.mark.parametrize("route", ["/v1/models", "/version"])
@@ -160,3 +154,122 @@ async def test_a_server_that_refuses_a_spelling_is_told_another_way(server, conn
     assert server.last_request["reasoning_effort"] == "none"
     with pytest.raises(VenueOut, match="top_k"):
         await connect(kind="openai", settings={"top_k": 5}).check()
+
+
+def thinks_unless(field, value):
+    thought = {"role": "assistant", "content": "OK", "reasoning_content": "Hm."}
+    return lambda body: None if body.get(field) == value else thought
+
+
+def claude_that_takes(spelled):
+    def answer(body):
+        kind = body["thinking"]["type"]
+        if kind != spelled:
+            return refusal(f'"thinking.type.{kind}" is not supported for this model.')
+        assert body["thinking"].get("budget_tokens", 1024) in range(1024, body["max_tokens"])
+        return None
+
+    return answer
+
+
+def mistral(body):
+    unknown = [field for field in ("chat_template_kwargs", "seed") if field in body]
+    detail = [{"type": "extra_forbidden", "loc": ["body", field]} for field in unknown]
+    return web.json_response({"message": {"detail": detail}}, status=422) if unknown else None
+
+
+@pytest.mark.parametrize(
+    ("kind", "thinking", "answer", "field", "value"),
+    [
+        ("openai", "off", thinks_unless("thinking", DISABLED), "thinking", DISABLED),
+        ("litellm", "off", thinks_unless("reasoning_effort", "none"), "reasoning_effort", "none"),
+        ("anthropic", "off", claude_that_takes("between_tools"), "thinking", BETWEEN_TOOLS),
+        ("anthropic", "high", claude_that_takes("enabled"), "thinking", BUDGET),
+        ("openai", "off", mistral, "random_seed", 1),
+    ],
+)
+@served
+async def test_the_spelling_that_works_is_found_and_kept(
+    server, connect, kind, thinking, answer, field, value
+):
+    server.answer = answer
+    session = connect(kind=kind, settings={"thinking": thinking, "seed": 1})
+    assert not (await session.check()).warnings
+    asked = server.requests
+    await session.check()
+    assert not (await session.ask("hello")).thought
+    assert (server.last_request[field], server.requests) == (value, asked + 2)
+
+
+@served
+async def test_a_model_that_thinks_under_every_spelling_keeps_the_first(server, connect):
+    server.answer = thinks_unless("never", True)
+    session = connect(kind="openai")
+    [warning] = (await session.check()).warnings
+    await session.ask("hello")
+    assert "thinking_body" in warning
+    assert server.last_request["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+@served
+async def test_a_model_that_cannot_be_off_is_out(server, connect):
+    server.answer = claude_that_takes("adaptive")
+    with pytest.raises(VenueOut, match=r"thinking\.type\.disabled.*change that in \[model\]"):
+        await connect(kind="anthropic").check()
+
+
+@served
+async def test_a_venue_may_state_its_own_spelling(server, connect):
+    own = {"reasoning": {"enabled": False}}
+    checked = await connect(kind="openai", thinking_body={"off": own, "low": {}}).check()
+    assert server.last_request.keys() == {"model", "messages", "max_tokens", "seed", "reasoning"}
+    assert checked.identity["thinking_body"] == own
+
+
+@pytest.mark.parametrize("reports_it", [True, False])
+@served
+async def test_max_tokens_that_fills_the_context_is_refused_on_any_server(
+    server, connect, reports_it
+):
+    server.context = 4096 if reports_it else None
+    server.answer = lambda body: (
+        refusal("The maximum context length is 4096") if body["max_tokens"] >= 4096 else None
+    )
+    with pytest.raises(VenueOut, match="lower `max_tokens`"):
+        await connect(kind="openai").check()
+
+
+@pytest.mark.parametrize("status", [200, 500])
+@served
+async def test_a_server_whose_model_list_is_broken_plays(server, connect, status):
+    server.routes["/v1/models"] = lambda: web.Response(status=status)
+    assert "model" not in (await connect(kind="openai").check()).identity
+    with pytest.raises(VenueDown):  # one that has listed it is only down, and has not changed
+        await connect(kind="openai", known={"model": "test-model"}).check()
+
+
+@served
+async def test_llama_servers_router_is_asked_about_the_model(llama, server, connect, llama_replies):
+    router = {"role": "router", "model_path": "none"}
+    server.routes["/props"] = lambda: web.json_response(
+        llama_replies["props"]["body"] if "model=smollm2" in server.last_target else router
+    )
+    checked = await connect(kind="llamacpp", url=f"{server.url}?tenant=a").check()
+    assert checked.identity["context"] == 1024
+
+
+@pytest.mark.parametrize("how", ["answers late", "says that it is loading"])
+@served
+async def test_a_check_waits_for_a_model_to_load_until_the_timeout(server, connect, how):
+    def load_for(seconds):
+        ready = now() + seconds
+        if how == "answers late":
+            server.latency = seconds
+        else:
+            server.answer = lambda _: error(503, "", "Loading model") if now() < ready else None
+
+    load_for(25)
+    assert (await connect().check()).identity
+    load_for(25)
+    with pytest.raises(VenueDown, match="raise `timeout`"):
+        await connect(timeout=20).check()

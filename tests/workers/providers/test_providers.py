@@ -42,7 +42,7 @@ def provider(kind="vllm", model=None, **venue):
 
 def sent(speaker, request=None, trial=0):
     request = request or Request(HELLO)
-    return json.loads(speaker.encode(request, speaker.seed(request, trial), 4096))
+    return json.loads(speaker.encode(request, speaker.seed(request, trial)))
 
 
 def fields(speaker):
@@ -51,7 +51,7 @@ def fields(speaker):
 
 
 def read(message, **choice):
-    return provider().reply({"choices": [{"message": message, **choice}]})
+    return provider().reply({"choices": [{"message": message, **choice}]}, Request(HELLO))
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,6 @@ def read(message, **choice):
         ("vllm", "gemma", TEMPLATE_OFF, TEMPLATE_ON),
         ("llamacpp", "gemma", TEMPLATE_OFF, TEMPLATE_ON),
         ("openai", "gemma", TEMPLATE_OFF, TEMPLATE_ON),
-        ("ollama", "gemma", {"reasoning_effort": "none"}, {"reasoning_effort": "low"}),
         ("litellm", "gemma", TEMPLATE_OFF | DISABLED, TEMPLATE_ON),
         ("litellm", "claude-haiku-5-5", DISABLED, {"reasoning_effort": "low"}),
         ("anthropic", "claude-haiku-5-5", DISABLED, ADAPTIVE),
@@ -74,7 +73,6 @@ def test_thinking_is_said_in_each_servers_words_and_nothing_else_is_sent(kind, n
 def test_sampling_is_sent_where_it_means_something():
     model = SAMPLING | {"seed": 0}
     assert fields(provider("vllm", model)) == model | TEMPLATE_OFF
-    assert fields(provider("ollama", model)).keys().isdisjoint({"top_k", "min_p"})
     assert "seed" not in fields(provider("anthropic", {"seed": 1}))
 
 
@@ -111,7 +109,7 @@ def test_a_misshapen_request_is_rejected(kind, messages):
 )
 def test_llama_servers_own_replies(llama_replies, name, start, tokens, cut_short):
     body = llama_replies[name]["body"]
-    reply, thought = provider("llamacpp").reply(body)
+    reply, thought = provider("llamacpp").reply(body, Request(HELLO))
     assert (reply.text.startswith(start), reply.cut_short, thought) == (True, cut_short, False)
     assert provider("llamacpp").tokens(body["usage"]) == tokens
 
@@ -187,6 +185,7 @@ async def test_a_tool_round_with_anthropic_fits_its_sdks_types(server, connect, 
     server.answer = lambda _: web.json_response(answer)
     session = connect(
         kind="anthropic",
+        answers_as="claude-haiku-5-5",
         settings={"thinking": thinking},
         prompt_cache=True,
         api_key_env="K",
@@ -213,7 +212,8 @@ async def test_a_tool_round_with_anthropic_fits_its_sdks_types(server, connect, 
     _, assistant, results = (turn["content"] for turn in body["messages"])
     assert assistant[:2] == [THOUGHT, use]
     assert [block["type"] for block in results] == ["tool_result", "tool_result", "text"]
-    assert body["output_config"]["format"]["schema"] == body["tools"][0]["input_schema"] == SCHEMA
+    assert body["tools"][0]["input_schema"] == SCHEMA
+    assert body["output_config"]["format"]["schema"] == SCHEMA | {"additionalProperties": False}
     assert json.dumps(body).count("cache_control") == 3
     assert (headers["x-api-key"], headers["anthropic-workspace-id"]) == ("the-api-key", "wrkspc_01")
 
@@ -226,7 +226,9 @@ def test_anthropic_is_asked_in_the_version_that_takes_the_cells_sampling():
 
 
 def test_an_empty_reply_can_be_sent_back_to_any_venue():
-    reply, _ = provider("anthropic").reply({"content": [THOUGHT], "stop_reason": "max_tokens"})
+    reply, _ = provider("anthropic").reply(
+        {"content": [THOUGHT], "stop_reason": "max_tokens"}, Request(HELLO)
+    )
     assert (reply.text, reply.cut_short) == ("", True)
     history = Request([*HELLO, reply.message, *HELLO])
     assert [turn["role"] for turn in sent(provider("anthropic"), history)["messages"]] == ["user"]
@@ -301,7 +303,7 @@ def test_any_body_gives_a_storable_reply_or_a_classed_error(case):
     kind, body = case
     speaker = provider(kind)
     try:
-        completion = speaker.completion(Response("url", 200, {}, b"", body), seconds=0, attempts=1)
+        completion = speaker.completion(Response("url", 200, {}, b"", body), Request(HELLO, TOOLS))
     except AttemptError as error:
         said = speaker.secrets.quote(error.detail)
     else:

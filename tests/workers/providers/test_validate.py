@@ -56,7 +56,6 @@ def test_a_refusal_names_the_key_and_shows_no_secret(where, settings, named):
     ("where", "settings", "named"),
     [
         (HAIKU, {"seed": 1, "temperature": 1.0}, "seed"),
-        ({"kind": "ollama"}, {"top_k": 64, "seed": 1}, "top_k"),
         ({"prompt_cache": False}, {}, "prompt_cache"),
         ({}, {"thinking": "high"}, "thinking"),
     ],

@@ -72,6 +72,10 @@ async def test_the_rule_sees_the_whole_request(client):
     assert (await ask(client, "pass")).reply.text.startswith("No model answered")
 
 
+async def test_a_reply_ends_before_a_stop_string(client):
+    assert (await ask(client, "pass", stop=[" (", " ans"])).reply.text == "No model"
+
+
 async def test_a_rule_may_call_tools(client):
     completion = await ask(client, "", tools=[{"type": "function", "function": {"name": "look"}}])
     assert completion.reply.tool_calls == (ToolCall("c1", "look", {"id": 7}),)
