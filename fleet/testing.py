@@ -45,7 +45,8 @@ def play_cases(
     """
 
     async def complete(request: Request, trial: int) -> Completion:
-        return Completion(as_reply(answer(request)) if answer else stand_in(bench, request))
+        reply = as_reply(answer(request)) if answer else stand_in(bench, request)
+        return Completion(reply, thought=bool(reply.reasoning))
 
     async def play_all() -> list[Conversation]:
         chosen = bench.cases() if cases is None else cases

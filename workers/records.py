@@ -27,7 +27,7 @@ class Completion:
     tokens: Tokens | None = None
     """`None` where the server gave no count."""
     thought: bool = False
-    """The server reported reasoning beside the answer."""
+    """The model reasoned, whether or not the server showed its reasoning."""
     reused: bool = False
     seconds: float = 0.0
     attempts: int = 1
@@ -49,7 +49,8 @@ class Call:
     @property
     def reply_size(self) -> int:
         """Roughly the bytes that it holds beside its request. The reply is held as JSON too."""
-        return OVERHEAD_BYTES + len(self.completion.reply.text) + 2 * len(self.reply)
+        reply = self.completion.reply
+        return OVERHEAD_BYTES + len(reply.text) + len(reply.reasoning) + 2 * len(self.reply)
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +136,7 @@ def request_json(request: Request) -> str:
 
 
 def reply_json(reply: Reply) -> str:
-    """What a reply holds beyond its text, so that a replay can give it back whole."""
+    """What a reply holds beyond a call's own columns, so that a replay can give it back whole."""
     return to_json({"message": reply.message, "tool_calls": [asdict(c) for c in reply.tool_calls]})
 
 

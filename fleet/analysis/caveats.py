@@ -29,6 +29,31 @@ ORIGINS = {
     "imported": "Imported: these conversations were played outside fleet.",
     "replayed": "Replayed: these conversations were scored again from stored replies.",
 }
+ODD_STOPS = {
+    "length": "A reply ran out of tokens",
+    "refusal": "A reply was refused or filtered",
+    "malformed": "The server could not parse the model's output",
+}
+"""The stop reasons that a reader is told of."""
+ODD_REPLIES = {
+    "cut_short_count": (
+        ODD_STOPS["length"],
+        "and was scored as it stood. See max_tokens in [model].",
+    ),
+    "refusal_count": (
+        ODD_STOPS["refusal"],
+        "and was scored as it stood. In `calls`, its stop_reason is 'refusal'.",
+    ),
+    "malformed_count": (
+        ODD_STOPS["malformed"],
+        "which counts as the model's mistake. In `calls`, its stop_reason is 'malformed'.",
+    ),
+    "thought_count": (
+        "The model reasoned",
+        'although thinking = "off". Only its answers were scored.',
+    ),
+}
+"""By the column that counts such replies, the start and the end of their caveat."""
 
 
 def cell_caveats(cell: OpenCell) -> list[str]:
@@ -37,7 +62,7 @@ def cell_caveats(cell: OpenCell) -> list[str]:
         *provenance(cell),
         *progress(cell),
         *_causes(cell),
-        *_cut_short(cell),
+        *_replies(cell),
         *damage(cell),
         *_broken_reuse(cell),
         *_inherited(cell),
@@ -107,13 +132,14 @@ def question_caveats(cell: OpenCell, question: Question) -> Iterator[str]:
     for name, rate in question.replaces(cell).items():
         among = f", among {rate.of}" if rate.of else ""
         yield f"{name} is not the bench's own measure here, but {rate.when}{among}"
-    if not (cell.counts.rejected or cell.counts.failed):
-        return
     known = {"venue", "unit", *map(str.lower, cell.manifest.cases.dials)}
     for dial in (dial for dial in question.by if dial.lower() in known):
-        select = named_query("unscored", dial=identifier(dial), conversations=cell.typed_brief)
-        listed = commonest({f"{dial} {level}": n for level, n in cell.sandbox.rows(select)})
-        yield f"In the whole cell, the rejected and failed fell at {listed}. No rate counts them."
+        if cell.counts.rejected or cell.counts.failed:
+            where = _levels(cell, dial, "unscored")
+            yield f"In the whole cell, the rejected and failed fell at {where}. No rate counts them."
+        for kind in _odd_replies(cell):
+            where = _levels(cell, dial, "replies_by_level", rows=cell.brief, count=kind)
+            yield f"{ODD_REPLIES[kind][0]} at {where}, in the whole cell."
 
 
 def measure_caveats(conditions: Conditions, estimates: Mapping[str, RateEstimate]) -> Iterator[str]:
@@ -148,6 +174,12 @@ def comparability_caveats(
             yield f"{name} is defined differently in each of these sets: {sets}."
 
 
+def _levels(cell: OpenCell, dial: str, query: str, **parts: str) -> str:
+    """The levels of a dial, each with the conversations that this query counts there."""
+    select = named_query(query, dial=identifier(dial), conversations=cell.typed_brief, **parts)
+    return commonest({f"{dial} {level}": n for level, n in cell.sandbox.rows(select)})
+
+
 def _sets(keys: Mapping[str, Hashable]) -> str | None:
     """The cells that share each key, unless they all share one."""
     alike = defaultdict(list)
@@ -174,13 +206,20 @@ def _causes(cell: OpenCell) -> Iterator[str]:
             yield f"{others:,} {status} for {counted(len(rest), 'other cause')}."
 
 
-def _cut_short(cell: OpenCell) -> Iterator[str]:
-    select = f"SELECT count(*) FROM {cell.brief} WHERE status = 'scored' AND cut_short_count > 0"
-    if count := cell.sandbox.rows(select)[0][0]:
-        yield (
-            f"A reply ran out of tokens in {count:,} of the {cell.counts.scored:,} scored, and was "
-            "scored as it stood. See max_tokens in [model]."
-        )
+def _odd_replies(cell: OpenCell) -> dict[str, int]:
+    """For each of `ODD_REPLIES` that the cell has, how many scored conversations had one."""
+    kinds = [
+        k for k in ODD_REPLIES if k != "thought_count" or cell.manifest.model.thinking == "off"
+    ]
+    counts = ", ".join(f"count(*) FILTER ({kind} > 0)" for kind in kinds)
+    [found] = cell.sandbox.rows(f"SELECT {counts} FROM {cell.brief} WHERE status = 'scored'")
+    return {kind: count for kind, count in zip(kinds, found, strict=True) if count}
+
+
+def _replies(cell: OpenCell) -> Iterator[str]:
+    for kind, count in _odd_replies(cell).items():
+        what, rest = ODD_REPLIES[kind]
+        yield f"{what} in {count:,} of the {cell.counts.scored:,} scored, {rest}"
 
 
 def _broken_reuse(cell: OpenCell) -> Iterator[str]:

@@ -182,6 +182,8 @@ def _call(stored: dict[str, Any], pieces: list[str] | None) -> dict[str, Any]:
     asked = request_of(stored, pieces)
     call = stored | {"request": asked if isinstance(asked, str) else "".join(asked)}
     del call["pieces"]
+    if call["cut_short"]:  # older shards have only the flag
+        call["stop_reason"] = call["stop_reason"] or "length"
     return _parsed(call)
 
 

@@ -15,7 +15,7 @@ from fleet.errors import Refused
 from fleet.store import digest, verdicts
 from fleet.store.cell import StoredCell
 from fleet.store.results import labels
-from fleet.store.shards import KEY
+from fleet.store.shards import KEY, REPLY_COUNTS
 from workers.columns import check_column_names, common_type
 from workers.node.shard import SCHEMA
 
@@ -24,7 +24,7 @@ T = TypeVar("T")
 SHARED_VIEWS = ("conversations", "turns", "calls", "verdicts")
 BRIEF = (
     *("unit", "dials", "venue", "cause", "outcome", "facts"),
-    *("call_count", "reused_count", "cut_short_count", "input_tokens", "output_tokens"),
+    *("call_count", "reused_count", "input_tokens", "output_tokens", *REPLY_COUNTS),
 )
 """All that most tables need. These are read in the same pass that checks the files."""
 VERDICT = pa.schema(

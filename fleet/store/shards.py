@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile, ParquetReader
 
 from fleet.store.atomic import PARTIAL, write_atomically
@@ -25,8 +26,13 @@ MERGED_KEY = b"fleet.merged"
 """In a merged shard's metadata: its `Merged`, as JSON."""
 FILES_AT_ONCE = 64
 """How many files' columns are joined at a time, as Arrow's overhead for each outweighs them."""
-CUT_SHORT = pa.field("cut_short_count", pa.int64())
-"""A sum over `calls` that shards do not store. A scan works it out from the flags alone."""
+REPLY_COUNTS: dict[str, tuple[str, pa.Scalar[Any]]] = {
+    "cut_short_count": ("cut_short", pa.scalar(True)),
+    "refusal_count": ("stop_reason", pa.scalar("refusal")),
+    "malformed_count": ("stop_reason", pa.scalar("malformed")),
+    "thought_count": ("thought", pa.scalar(True)),
+}
+"""Columns that a scan works out: how many of a row's `calls` have this value in this field."""
 
 Merged = dict[str, list[int]]
 """By the name of a part, the numbers of its rows that shards hold."""
@@ -132,7 +138,10 @@ def unmerged_rows(part: Path, length: int, merged: Merged) -> list[int]:
 
 def schema_of(columns: Sequence[str]) -> pa.Schema:
     """The schema of what a scan gives for these columns."""
-    return pa.schema(map(SCHEMA.append(CUT_SHORT).field, columns))
+    return pa.schema(
+        pa.field(name, pa.int64()) if name in REPLY_COUNTS else SCHEMA.field(name)
+        for name in columns
+    )
 
 
 def set_aside(path: Path, folder: Path) -> Path:
@@ -162,22 +171,30 @@ def opened(source: bytes | Path, stamp: str) -> ParquetReader:
 def _read(file: ParquetReader, schema: pa.Schema, indices: dict[int, list[int]]) -> pa.Table:
     """Finding columns by name is slow, so `indices` remembers them for each width of file."""
     if (width := file.metadata.num_columns) not in indices:
-        paths = [
-            CUT_SHORT.name if (path[0], path[-1]) == ("calls", "cut_short") else ".".join(path)
-            for path in file.column_paths
-        ]
-        indices[width] = [paths.index(name) for name in schema.names if name in paths]
+        places = {(path[0], path[-1]): place for place, path in enumerate(file.column_paths)}
+        wanted = dict.fromkeys(
+            ("calls", REPLY_COUNTS[name][0]) if name in REPLY_COUNTS else (name, name)
+            for name in schema.names
+        )
+        indices[width] = [places[path] for path in wanted if path in places]
     table = file.read_all(indices[width], use_threads=False)
-    if (place := table.schema.get_field_index("calls")) >= 0:
-        table = table.set_column(place, CUT_SHORT, _cut_short(table["calls"].combine_chunks()))
-    for place, column in enumerate(schema if table.num_columns < len(schema) else ()):
-        if column.name not in table.schema.names:  # added since the file was written
-            table = table.add_column(place, column, pa.nulls(len(table), column.type))
+    if table.schema.equals(schema):
+        return table
+    columns: dict[str, Any] = dict(zip(table.column_names, table.columns, strict=True))
+    if "calls" in columns:
+        columns |= _reply_counts(columns["calls"].combine_chunks())
+    for column in (column for column in schema if column.name not in columns):
+        columns[column.name] = pa.nulls(len(table), column.type)  # added since the file was written
+    table = pa.table({name: columns[name] for name in schema.names})
     if not table.schema.equals(schema):
         raise ValueError("it does not have the columns of a shard")
     return table
 
 
-def _cut_short(calls: Any) -> pa.Array[Any]:
-    rows = calls.value_parent_indices().filter(calls.flatten().field("cut_short"))
-    return pa.array(np.bincount(rows, minlength=len(calls)), CUT_SHORT.type)
+def _reply_counts(calls: Any) -> Iterator[tuple[str, pa.Array[Any]]]:
+    """Each of `REPLY_COUNTS` whose field these calls have."""
+    flat, rows = calls.flatten(), calls.value_parent_indices()
+    for name, (source, value) in REPLY_COUNTS.items():
+        if flat.type.get_field_index(source) >= 0:
+            found = rows.filter(pc.equal(flat.field(source), value))
+            yield name, pa.array(np.bincount(found, minlength=len(calls)), pa.int64())

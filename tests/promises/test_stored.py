@@ -4,12 +4,17 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fleet
 import fleet.testing
 from fleet.store.manifest import FORMAT
 from tests.support.reading import commit, scored
+from workers.bench import Reply
+from workers.node import shard
+from workers.records import Call, Completion
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 
@@ -59,6 +64,42 @@ def test_stored_requests_read_back_whole_and_replay(cold_lab, release):
     cold_lab.fleet("replay", "kept")
     assert cold_lab.transcripts("kept.replay") == cold_lab.transcripts("kept")
     assert cold_lab.results.cell("kept.replay").manifest().format == FORMAT
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_calls_stored_with_no_stop_reason_stand_beside_those_with_one(cold_lab, release):
+    shutil.copytree(release, cold_lab.folder, dirs_exist_ok=True)
+    cell = cold_lab.results.cell("kept")
+    refused = Reply("", stop_reason="refusal", reasoning="No.", model="m-1")
+    played = [scored(0, facts={}, calls=[Call("{}", "{}", Completion(refused))])]
+    cell.commit_part(shard.encode(played, venue="a", stamp=cell.manifest().stamp))
+    cell.merge_parts(100, final=True)
+
+    select = "SELECT DISTINCT stop_reason, model, reasoning FROM calls ORDER BY 1 NULLS FIRST"
+    assert [tuple(row.values()) for row in cold_lab.sql(select)] == [
+        (None, None, None),
+        ("refusal", "m-1", "No."),
+    ]
+    assert "refused or filtered in 1 of" in " ".join(cold_lab.table("table")["notes"])
+    assert "stop reason" not in cold_lab.fleet("show", "kept", "k0").stdout
+
+
+def test_a_call_that_format_1_flags_as_cut_short_stopped_for_length(cold_lab):
+    shutil.copytree(RELEASES[0], cold_lab.folder, dirs_exist_ok=True)
+    cell = cold_lab.results.cell("kept")
+    for path in cell.shard_files():
+        stored = pq.read_table(path)
+        rows = stored.to_pylist()
+        for call in (call for row in rows for call in row["calls"]):
+            call["cut_short"] = True
+        path.unlink()
+        cell.commit(shard.parquet(pa.Table.from_pylist(rows, stored.schema)))
+
+    cold_lab.fleet("replay", "kept")
+
+    assert cold_lab.sql("SELECT DISTINCT stop_reason FROM calls") == [{"stop_reason": "length"}]
+    assert fleet.show("kept", "k0").calls[0]["stop_reason"] == "length"
+    assert "ran out of tokens" in " ".join(cold_lab.table("table", "kept")["notes"])
 
 
 def test_format_1_is_raised_by_a_commit_and_by_no_other_edit(cold_lab):

@@ -19,7 +19,15 @@ import pyarrow.parquet as pq
 from workers.bench import Reply, ToolCall
 from workers.columns import ColumnType, column_type
 from workers.pieces import Pieces
-from workers.records import Call, Completion, Conversation, case_sha256, to_json, transcript_sha256
+from workers.records import (
+    Call,
+    Completion,
+    Conversation,
+    case_sha256,
+    storable,
+    to_json,
+    transcript_sha256,
+)
 from workers.usage import Tokens
 
 COMPRESSION: Final = "zstd"
@@ -51,6 +59,9 @@ _CALL = _fields(
     cache_write_tokens=pa.int64(),
     output_tokens=pa.int64(),
     pieces=pa.list_(pa.int32()),
+    stop_reason=pa.string(),
+    model=pa.string(),
+    reasoning=pa.string(),
 )
 SCHEMA = pa.schema(
     _fields(
@@ -126,7 +137,8 @@ def request_of(call: Mapping[str, Any], pieces: Sequence[str] | None) -> str | P
 def decode_call(row: Mapping[str, Any], pieces: Sequence[str] | None) -> Call:
     rest = json.loads(row["reply"])
     tool_calls = [ToolCall(**call) for call in rest["tool_calls"]]
-    reply = Reply(row["text"], tool_calls, rest["message"], row["cut_short"])
+    added = {name: row[name] for name in ("stop_reason", "model", "reasoning") if row.get(name)}
+    reply = Reply(row["text"], tool_calls, rest["message"], row["cut_short"], **added)
     how = {name: row[name] for name in ("thought", "reused", "seconds", "attempts")}
     return Call(request_of(row, pieces), row["reply"], Completion(reply, tokens_of(row), **how))
 
@@ -194,13 +206,16 @@ def _row(conversation: Conversation, venue: str, generation: int) -> dict[str, A
 def _call(call: Call, positions: dict[str, int]) -> dict[str, Any]:
     """`positions` numbers the conversation's pieces as they are first looked up."""
     whole = isinstance(call.asked, str)
-    completion, tokens = call.completion, call.completion.tokens
+    completion, reply, tokens = call.completion, call.completion.reply, call.completion.tokens
     return {
         "request": call.asked if whole else None,
         "pieces": None if whole else list(map(positions.__getitem__, call.asked)),
-        "text": completion.reply.text,
+        "text": reply.text,
         "reply": call.reply,
-        "cut_short": completion.reply.cut_short,
+        "stop_reason": reply.stop_reason,
+        "model": reply.model and storable(reply.model),
+        "reasoning": storable(reply.reasoning),
+        "cut_short": reply.cut_short,
         "thought": completion.thought,
         "reused": completion.reused,
         "attempts": completion.attempts,

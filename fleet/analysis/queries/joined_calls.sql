@@ -6,7 +6,10 @@ SELECT
     asked.text, asked.reply::JSON AS reply, asked.cut_short, asked.thought, asked.reused,
     asked.attempts, asked.seconds,
     asked.uncached_tokens + asked.cache_read_tokens + asked.cache_write_tokens AS input_tokens,
-    asked.cache_read_tokens, asked.cache_write_tokens, asked.output_tokens
+    asked.cache_read_tokens, asked.cache_write_tokens, asked.output_tokens,
+    -- Older shards have no stop reason, but do say when a reply was cut short.
+    coalesce(asked.stop_reason, CASE WHEN asked.cut_short THEN 'length' END) AS stop_reason,
+    asked.model, asked.reasoning
 FROM (
     SELECT
         case_id, trial, venue, pieces,

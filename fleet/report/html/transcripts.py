@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import escape
 
+from fleet.analysis.caveats import ODD_STOPS
 from fleet.analysis.conversations import Transcript, sample
 from fleet.analysis.views import OpenCell
 from fleet.report.html.section import PageData, Section
@@ -40,11 +41,12 @@ def _sample(cells: Sequence[OpenCell], size: int, room: int) -> dict[str, Any]:
 
 
 def _lines(play: Transcript) -> list[tuple[str, str]]:
-    """The turns, cut where they would swell the page."""
+    """The turns, cut where they would swell the page, and how any reply ended badly."""
     lines = [(turn["speaker"], _clipped(spoken(turn))) for turn in play.turns[:MOST_TURNS]]
     if rest := len(play.turns[MOST_TURNS:]):
         lines.append(("", f"[{rest:,} more turns: see fleet show]"))
-    return lines
+    stops = {call["stop_reason"] for call in play.calls}
+    return lines + [("", f"[{ODD_STOPS[stop]}]") for stop in ODD_STOPS if stop in stops]
 
 
 def _clipped(text: str) -> str:

@@ -115,7 +115,13 @@ def _calls(transcript: Transcript) -> Iterator[list[tuple[str, str]]]:
             f"{tool['name']}({tool['error'] or spelled(tool['arguments'])})"
             for tool in call["reply"].get("tool_calls", [])
         ]
-        yield [*lines, ("reply", "\n".join(filter(None, [call["text"], *tools])))]
+        answer = {
+            "reasoning": call["reasoning"] or None,
+            "reply": "\n".join(filter(None, [call["text"], *tools])),
+            "stop reason": call["stop_reason"],
+            "answered by": call["model"],
+        }
+        yield lines + [(label, text) for label, text in answer.items() if text is not None]
         before = [*messages, call["reply"].get("message")]
 
 

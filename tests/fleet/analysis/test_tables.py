@@ -15,8 +15,8 @@ from workers.records import Call, Completion
 from workers.usage import Tokens, Usage
 
 
-def call(cut_short=False, **fields):
-    reply = Reply("hi", cut_short=cut_short)
+def call(stop_reason="stop", **fields):
+    reply = Reply("hi", stop_reason=stop_reason)
     return Call("{}", "{}", Completion(reply, Tokens(3, 4, 0, 2), **fields))
 
 
@@ -68,14 +68,46 @@ def test_failures_stand_beside_a_perfect_rate(tmp_path):
 
 
 @pytest.mark.parametrize("digested", [False, True])
-def test_replies_that_ran_out_of_tokens_are_noted_once_a_conversation(tmp_path, digested):
-    whole, cut = call(), call(cut_short=True)
-    played = [[], [cut, whole, cut], [whole], [whole, cut], []]
+@pytest.mark.parametrize(
+    ("odd", "words"),
+    [
+        (call("length"), "ran out of tokens"),
+        (call("refusal"), "refused or filtered"),
+        (call("malformed"), "could not parse the model's output"),
+        (call(thought=True), "The model reasoned"),
+    ],
+)
+def test_odd_replies_are_noted_once_a_conversation(tmp_path, digested, odd, words):
+    played = [[], [odd, call(), odd], [call()], [call("tool_calls"), odd], []]
     rows = [scored(n, calls=calls) for n, calls in enumerate(played)]
-    cell = make_cell(tmp_path, "c", [*rows, replace(unscored(5, "rejected", "no"), calls=[cut])])
+    cell = make_cell(tmp_path, "c", [*rows, replace(unscored(5, "rejected", "no"), calls=[odd])])
     if digested:
         digest_for_tables(cell)
-    assert noted(table(cell)[0], "ran out of tokens in 2 of the 5 scored")
+
+    [found] = table(cell, by=["level"])
+
+    [note] = noted(found, "of the 5 scored")
+    assert f"{words} in 2 of the 5 scored" in note
+    assert noted(found, f"{words} at level 1 (1), level 3 (1), in the whole cell")
+
+
+def test_reasoning_that_the_cell_asked_for_needs_no_note(tmp_path):
+    cell = make_cell(tmp_path, "c", [scored(0, calls=[call(thought=True)])])
+    with cell.editing() as manifest:
+        manifest.model = manifest.model.model_copy(update={"thinking": "low"})
+    assert not noted(table(cell)[0], "reasoned")
+
+
+def test_a_fact_may_be_named_like_a_count_of_replies(tmp_path):
+    rows = [scored(0, facts={"refusal_count": 0}, calls=[call("refusal")])]
+    rows += [scored(n, facts={"refusal_count": 7}, calls=[call()]) for n in (1, 2)]
+    cell = make_cell(tmp_path, "c", rows)
+
+    [found] = table(cell, by=["level"], measures={"many": "refusal_count = 7"})
+
+    assert share(found.measures["many"]) == (2, 3)
+    assert noted(found, "refused or filtered in 1 of the 3")
+    assert noted(found, "refused or filtered at level 0 (1), in")
 
 
 def test_usage_is_from_the_ledger_and_played_from_the_shards(tmp_path):

@@ -15,6 +15,7 @@ READERS = [
     ["table", "--by", "level,outcome"],
     ["compare", "a", "b", "--by", "outcome", "--list", "right"],
     ["sql", "FROM conversations NATURAL JOIN turns"],
+    ["sql", "SELECT reasoning, model FROM calls"],
 ]
 
 
@@ -28,7 +29,11 @@ def results(tmp_path_factory):
         ),
         StoredTurn("tool", "found it", answers=0),
     ]
-    calls = [Call(request, "{}", Completion(Reply(HOSTILE)))]
+    replies = [
+        Reply(HOSTILE, stop_reason="refusal", reasoning=f"Hmm. {HOSTILE}", model=f"m-1 {HOSTILE}"),
+        Reply("", stop_reason="malformed"),
+    ]
+    calls = [Call(request, "{}", Completion(reply)) for reply in replies]
     for name, outcome in (("a", "right"), ("b", HOSTILE)):
         rows = [scored(n, outcome, turns=turns, calls=calls, reason="Because.") for n in range(4)]
         rows.append(unscored(4, "rejected", HOSTILE))
@@ -64,6 +69,15 @@ def test_every_table_has_its_counts_and_caveats(results, command, form):
     text = " ".join(output(results, *command, "--format", form).split())
     for words in ("planned", "scored", "rejected", "failed", "Partial", "no model answered"):
         assert words in text
+    assert "refused or filtered in 4 of the 4 scored" in text
+    assert "could not parse the model's output in 4 of the 4 scored" in text
+
+
+def test_the_report_counts_odd_replies_and_marks_their_transcripts(results, tmp_path):
+    output(results, "report", "--out", str(tmp_path / "report.html"))
+    page = (tmp_path / "report.html").read_text()
+    assert "refused or filtered in 4 of the 4 scored" in page
+    assert "[A reply was refused or filtered]" in page.partition('<section id="transcripts">')[2]
 
 
 def test_csv_has_a_row_for_each_group_with_numbers_in_their_own_columns(results):
@@ -104,6 +118,8 @@ def test_show_gives_tools_calls_reason_and_verdict(results, beside):
         "Kim.",
     ):
         assert words in text
+    for line in ("reasoning:? +Hmm", "stop reason:? +refusal", "answered by:? +m-1"):
+        assert re.search(line, text)
     assert "\x1b" not in text
     assert max(map(len, text.splitlines())) <= 80
     assert bool(re.search(r"outcome: right +!  outcome: =1", text)) == bool(beside)

@@ -86,6 +86,21 @@ def test_each_trial_gets_its_own_replies_whole_and_in_order(lab):
     assert lab.json("replay", "cell.toml", "--name", "thrice", expect=1)["unrecorded"] == 2
 
 
+def test_how_a_reply_ended_its_model_and_its_reasoning_outlast_replay_and_export(lab, quiz):
+    kept = {"stop_reason": "refusal", "model": "m-1", "reasoning": "Better not."}
+    store(lab, answer=lambda *_: Reply("No.", **kept))
+
+    lab.fleet("replay", "quiz")
+    lab.fleet("export", "quiz.replay")
+    lab.fleet("import", *(lab.folder / "exports").iterdir(), "--name", "copy")
+
+    select = f"SELECT DISTINCT {', '.join(kept)} FROM calls WHERE cell = 'copy'"
+    assert lab.sql(select) == [kept]
+    [listed] = lab.json("show", "copy", "--limit", 1)
+    assert kept.items() <= lab.json("show", "copy", listed["case_id"])["calls"][0].items()
+    assert "refused or filtered in 40 of the 40" in " ".join(lab.table("table", "copy")["notes"])
+
+
 def test_what_was_never_answered_stays_so(lab, quiz):
     faults = [Failed("flaky"), Rejected("too long")]
 
