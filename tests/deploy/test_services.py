@@ -97,6 +97,11 @@ def test_vllm_serves_what_the_sparks_are_said_to(tmp_path):
         options_given(tmp_path, "docker", "serve-gemma-vllm", "image:latest")
 
 
+def test_vllm_keeps_gemmas_reasoning_and_tool_calls_out_of_its_answers(tmp_path):
+    given = options_given(tmp_path, "docker", "serve-gemma-vllm", f"image@sha256:{'0' * 64}")
+    assert given["--reasoning-parser"] == given["--tool-call-parser"] == "gemma4"
+
+
 def test_llamacpp_serves_what_the_studio_is_said_to(tmp_path):
     given = options_given(tmp_path, "llama-server", "serve-gemma-llamacpp", __file__)
 
