@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fleet.analysis import Counts, Rows, Sandbox
+from fleet.analysis import Counts, Rows, Sandbox, named_query
 from fleet.client.advice import cell_command
 from fleet.errors import Exit, FleetError, explain_os_error
 from fleet.plan.work import Work
@@ -91,18 +91,30 @@ def _done(cell: StoredCell, counts: Counts, go_on: str) -> Conclusion:
             "Mend it, and submit with --fresh."
         )
         return Conclusion(state, Exit.AGAINST, message)
+    redo = (
+        "Submit with --redo rejected to play them again. A server that you change needs a new "
+        "venue name."
+    )
+    if counts.rejected and not counts.scored:
+        message = f"all was rejected, and nothing scored. {_commonest_rejection(cell)}. {redo}"
+        return Conclusion(state, Exit.AGAINST, message)
     message = "complete." if counts.complete else f"reached its limit. {go_on} plays the rest."
     if counts.rejected:
-        message += (
-            f" The table's notes say why {counts.rejected:,} had to be rejected. Submit with "
-            "--redo rejected to play them again. A server that you change needs a new venue name."
-        )
+        message += f" The table's notes say why {counts.rejected:,} had to be rejected. {redo}"
     return Conclusion(state, Exit.DONE, message)
 
 
 def _raised(cell: StoredCell) -> int:
     with Sandbox() as sandbox:
         return Rows.read(cell, sandbox, ["raised"]).counted["raised"].to_pylist().count(True)
+
+
+def _commonest_rejection(cell: StoredCell) -> str:
+    with Sandbox() as sandbox:
+        rows = sandbox.add(Rows.read(cell, sandbox, ["cause"]).counted)
+        causes = sandbox.rows(named_query("causes", rows=rows))
+    _, cause, count = causes[0]
+    return f"In {counted(count, 'conversation')}: {' '.join(cause.split())[:400].rstrip('.')}"
 
 
 def _listed(causes: Mapping[str, str]) -> str:
