@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 from fleet.analysis.sandbox import Sandbox, named_query
@@ -66,8 +67,18 @@ class ParityPlay:
     ) -> None:
         self.name = name
         self.cell = cell = OpenCell(sandbox, stored)
-        rows = cell.rows if cases is None else cell.rows.only(cases)
-        self.rows = sandbox.add(sandbox.arrow(named_query("parity_play", rows=rows.whole(sandbox))))
+        self._whole = (cell.rows if cases is None else cell.rows.only(cases)).whole(sandbox)
+        self.rows = sandbox.add(sandbox.arrow(named_query("parity_play", rows=self._whole)))
+
+    @cached_property
+    def calls(self) -> str:
+        """A relation with each call's hashed request, prompt tokens and stop reason."""
+        calls = named_query("joined_calls", cell="NULL", rows=self._whole)
+        select = (
+            "SELECT case_id, position, md5(request) AS request, input_tokens AS tokens, "
+            f"stop_reason FROM ({calls}) WHERE trial = 0"
+        )
+        return self.cell.sandbox.add(self.cell.sandbox.arrow(select))
 
     @property
     def record(self) -> VenueRecord | None:

@@ -238,6 +238,10 @@ def _caveats(play: ParityPlay) -> Iterator[str]:
         :MOST_CAUSES
     ]:
         yield f"{count:,} {status} on {play.name}: {' '.join(cause.split())[:400]}"
+    select = f"SELECT stop_reason, count(DISTINCT case_id) FROM {play.calls} GROUP BY 1 ORDER BY 1"
+    for reason, count in play.cell.sandbox.rows(select):
+        if what := caveats.ODD_STOPS.get(reason):
+            yield f"{what} in {counted(count, 'conversation')} on {play.name}."
 
 
 def _causes_between(a: ParityPlay, b: ParityPlay, found: Agreement) -> Iterator[str]:
@@ -251,7 +255,9 @@ def _causes_between(a: ParityPlay, b: ParityPlay, found: Agreement) -> Iterator[
     thoughts = {play.name: play.count("thoughts > 0") for play in (a, b)}
     if any(thoughts.values()) and not all(thoughts.values()) and was.origin != "imported":
         yield f"Thinking: only {max(thoughts, key=thoughts.__getitem__)} reported reasoning."
+    yield from _chat_template(a, b)
     if a.record and b.record:
+        yield from _penalty({a.name: a.record.identity, b.name: b.record.identity})
         yield from _identity_causes(a, a.record.identity, b, b.record.identity)
     yield from _prompt_cache(a)
     yield from _prompt_cache(b)
@@ -272,6 +278,32 @@ def _causes_within(play: ParityPlay) -> Iterator[str]:
         )
 
 
+def _chat_template(a: ParityPlay, b: ParityPlay) -> Iterator[str]:
+    select = named_query("prompt_tokens", a=a.calls, b=b.calls)
+    [(requests, differing, example)] = a.cell.sandbox.rows(select)
+    if differing:
+        yield (
+            f"Chat template: the prompt tokens differ in {differing:,} of "
+            f"{counted(requests, 'request')} that both were sent, such as {example[0]:,} on "
+            f"{a.name} and {example[1]:,} on {b.name}. Serve both with one template and tokenizer."
+        )
+
+
+def _penalty(identities: Mapping[str, Identity]) -> Iterator[str]:
+    """Ollama's identity has `api` only when fleet uses its own API, with penalties off."""
+    on_v1 = [name for name, it in identities.items() if _is_ollama(it) and "api" not in it]
+    if len(on_v1) == 1:
+        yield (
+            f"Repetition penalty: {on_v1[0]} played through Ollama's /v1, which applies one by "
+            "default. Put `PARAMETER repeat_penalty 1` in its Modelfile, or begin a new cell, "
+            "which plays through /api/chat with none."
+        )
+
+
+def _is_ollama(identity: Identity) -> bool:
+    return identity.get("kind") == "ollama"
+
+
 def _identity_causes(
     a: ParityPlay, ours: Identity, b: ParityPlay, theirs: Identity
 ) -> Iterator[str]:
@@ -288,7 +320,14 @@ def _identity_causes(
     unset = ", ".join(key for key in SAMPLING if getattr(model, key) is None)
     if unset and not (left and right) and ours.get("kind") != theirs.get("kind"):
         yield f"Sampling defaults: the cell leaves {unset} to unlike servers. Set them in [model]."
-    for key, label in IDENTITY_LABELS.items():
+    labels = dict(IDENTITY_LABELS)
+    if _is_ollama(ours) and _is_ollama(theirs):
+        labels["root"] = "Ollama's digest of the weights, template and parameters"
+    elif _is_ollama(ours) or _is_ollama(theirs):
+        del labels["root"]  # a digest beside a path says nothing of the weights
+    if len({each["kind"] for each in (ours, theirs) if "kind" in each}) > 1:
+        del labels["version"]
+    for key, label in labels.items():
         comparable = key == "extra_body" or (key in ours and key in theirs)
         if comparable and ours.get(key) != theirs.get(key):
             yield f"{label}: {both(ours.get(key, {}), theirs.get(key, {}))}."
