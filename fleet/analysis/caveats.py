@@ -135,11 +135,11 @@ def question_caveats(cell: OpenCell, question: Question) -> Iterator[str]:
     known = {"venue", "unit", *map(str.lower, cell.manifest.cases.dials)}
     for dial in (dial for dial in question.by if dial.lower() in known):
         if cell.counts.rejected or cell.counts.failed:
-            where = _levels(cell, dial, "unscored")
-            yield f"In the whole cell, the rejected and failed fell at {where}. No rate counts them."
+            at = _levels(cell, dial, "unscored")
+            yield f"In the whole cell, the rejected and failed fell at {at}. No rate counts them."
         for kind in _odd_replies(cell):
-            where = _levels(cell, dial, "replies_by_level", rows=cell.brief, count=kind)
-            yield f"{ODD_REPLIES[kind][0]} at {where}, in the whole cell."
+            at = _levels(cell, dial, "replies_by_level", rows=cell.brief, count=kind)
+            yield f"{ODD_REPLIES[kind][0]} at {at}, in the whole cell."
 
 
 def measure_caveats(conditions: Conditions, estimates: Mapping[str, RateEstimate]) -> Iterator[str]:

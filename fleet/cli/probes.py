@@ -30,7 +30,8 @@ def check(locations: Locations, /, **options: Any) -> None:
     """See that each venue works, from its own node.
 
     With no CELL, every venue in the file. With one, its venues also play a few of its
-    conversations, which give an estimate of its time and cost. Exits 1 if a check fails.
+    conversations, which try what it uses, such as tools or a schema, and give an estimate of its
+    time and cost. Exits 1 if a check fails.
 
     \b
     Example:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from fleet.analysis import OpenCell, Sandbox, named_query
-from fleet.store.cell import StoredCell
+from fleet.probes.played import Played
 from fleet.store.manifest import CellSpec
 from fleet.text import counted
-from workers.node.shard import tokens_of
+from workers.bench import Reply, Request
 from workers.settings import Venue
 from workers.usage import Tokens
 
@@ -33,8 +34,10 @@ class Canary:
     thought: int
     cut_short: int
     unmetered: int
-    """These three count calls."""
+    """These three count calls, as do the last two."""
     unscored: list[str]
+    refused: int = 0
+    malformed: int = 0
 
     @property
     def reply_tokens(self) -> float:
@@ -52,24 +55,23 @@ class Estimate:
     assumes: list[str]
 
 
-def read_canary(stored: StoredCell, venue: Venue) -> Canary:
-    with Sandbox() as sandbox:
-        cell = OpenCell(sandbox, stored)
-        scored = sandbox.rows(f"SELECT calls FROM {cell.whole} WHERE status = 'scored'")
-        causes = sandbox.rows(named_query("causes", rows=cell.whole))
-    calls = [call for (own,) in scored for call in own]
-    tokens = sum(filter(None, map(tokens_of, calls)), Tokens())
+def totals(played: Played, venue: Venue) -> Canary:
+    calls = [completion for _, completion in played.exchanges]
+    tokens = sum(filter(None, (call.tokens for call in calls)), Tokens())
+    stops = Counter(call.reply.stop_reason for call in calls)
     return Canary(
-        conversations=len(scored),
+        conversations=len(played.scored),
         calls=len(calls),
         input_tokens=tokens.input,
         output_tokens=tokens.output,
-        request_seconds=sum(call["seconds"] for call in calls),
+        request_seconds=sum(call.seconds for call in calls),
         cost_usd=tokens.cost(venue.price),
-        thought=sum(call["thought"] for call in calls),
-        cut_short=sum(call["cut_short"] for call in calls),
-        unmetered=sum(call["output_tokens"] is None for call in calls),
-        unscored=[f"{count:,} {status}: {cause:.400}" for status, cause, count in causes],
+        thought=sum(call.thought for call in calls),
+        cut_short=stops["length"],
+        unmetered=sum(call.tokens is None for call in calls),
+        unscored=played.unscored,
+        refused=stops["refusal"],
+        malformed=stops["malformed"],
     )
 
 
@@ -91,11 +93,21 @@ def problems(venue: str, canaries: Mapping[str, Canary], cell: CellSpec) -> Iter
         )
 
 
-def warnings(canary: Canary) -> Iterator[str]:
+def warnings(canary: Canary, played: Played) -> Iterator[str]:
     if canary.conversations and not canary.calls:
         yield "No conversation of the canary asked the model, so it shows nothing."
     if canary.cut_short:
         yield f"{counted(canary.cut_short, 'call')} ran out of tokens: see max_tokens in [model]."
+    if canary.refused:
+        yield f"A reply was refused or filtered in {counted(canary.refused, 'call')}."
+    if canary.malformed:
+        calls = counted(canary.malformed, "call")
+        yield f"The server could not parse the model's output in {calls}."
+    if loose := sum(_ignores_schema(request, done.reply) for request, done in played.exchanges):
+        yield (
+            f"{counted(loose, 'call')} asked for JSON and got other text: the server may not "
+            "enforce a schema."
+        )
     if canary.unmetered:
         yield f"{counted(canary.unmetered, 'call')} gave no token count, so the cost is too low."
 
@@ -123,6 +135,16 @@ def estimate(
     if free := [name for name in timed if not venues[name].price]:
         assumes.append(f"a venue with no price is free ({', '.join(free)})")
     return Estimate(cell.planned, minutes, round(Decimal(cost), 6), assumes)
+
+
+def _ignores_schema(request: Request, reply: Reply) -> bool:
+    if request.schema is None or reply.stop_reason != "stop":
+        return False
+    try:
+        json.loads(reply.text)
+    except (ValueError, RecursionError):
+        return True
+    return False
 
 
 def _per_minute(name: str, timed: Mapping[str, Canary], venues: Mapping[str, Venue]) -> float:

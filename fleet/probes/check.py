@@ -17,8 +17,10 @@ from fleet.config.venues import load_venues, venues_path
 from fleet.errors import Exit, Refused
 from fleet.probes import canary
 from fleet.probes.canary import Canary, Estimate
+from fleet.probes.played import TOOL_TURN, TOOLS, Played
 from fleet.probes.probing import Prober, probing
 from fleet.probes.slices import SliceStore, spread
+from fleet.probes.tool_turn import try_tool_turn
 from fleet.protocol import Ended, IdentityProbe, Notice, Task
 from fleet.store.cell import StoredCell
 from fleet.store.results import PathLike, Results
@@ -36,6 +38,8 @@ class VenueCheck:
     identity: Identity | None = None
     """`None` if it gave no completion."""
     canary: Canary | None = None
+    tried: list[str] = field(default_factory=list)
+    """What it was seen to take beyond one plain question, such as tools or a schema."""
 
 
 @dataclass(frozen=True)
@@ -107,18 +111,30 @@ def _check_cell(slices: SliceStore, prober: Prober) -> Check:
         for name in slices.venues
     }
     found, endings = _play(jobs, prober)
-    canaries = {
-        name: canary.read_canary(StoredCell(job.folder), slices.venues[name])
-        for name, job in jobs.items()
-        if found[name].identity
+    played = {
+        n: Played.read(StoredCell(job.folder)) for n, job in jobs.items() if found[n].identity
     }
+    canaries = {name: canary.totals(own, slices.venues[name]) for name, own in played.items()}
     for name, own in canaries.items():
         found[name].problems.extend(canary.problems(name, canaries, manifest))
-        found[name].warnings.extend(canary.warnings(own))
-        found[name] = replace(found[name], canary=own)
+        found[name].warnings.extend(canary.warnings(own, played[name]))
+        found[name] = replace(found[name], canary=own, tried=played[name].tried)
+    untried = [
+        name
+        for name, own in played.items()
+        if TOOLS in own.tried and TOOL_TURN not in own.tried and not found[name].problems
+    ]
+    # A stand-in answers only its own bench's questions.
+    turns = {} if manifest.rehearsal else try_tool_turn(slices, prober, untried)
+    for name, turn in turns.items():
+        found[name].problems.extend(filter(None, [turn.problem]))
+        found[name].warnings.extend(filter(None, [turn.warning]))
+        if turn.called and not turn.trouble:
+            found[name].tried.append(TOOL_TURN)
     estimate = canary.estimate(manifest, canaries, slices.venues)
     notes = list(_notes(slices, found, estimate))
     spent = any(ended.ending == "budget" for ended in endings.values())
+    spent |= any(turn.budget_spent for turn in turns.values())
     return Check(slices.cell.name, found, estimate, notes, spent)
 
 

@@ -34,6 +34,7 @@ def _blocks(check: Check) -> Iterator[Block]:
     if rows := [[name, *_figures(venue.canary)] for name, venue in venues if venue.canary]:
         each = ("calls\neach", "tokens in\neach", "tokens out\neach", "seconds\neach")
         yield Grid(["canary on", "conversations", *each], rows)
+    yield Notes([_tried(name, v) for name, v in venues if v.canary and v.canary.calls])
     yield Notes([f"{name} failed: {why.rstrip('.')}." for name, v in venues for why in v.problems])
     if check.estimate:
         yield _estimate(check.estimate)
@@ -46,6 +47,10 @@ def _blocks(check: Check) -> Iterator[Block]:
 
 def _facts(venue: VenueCheck) -> list[str]:
     return [spelled((venue.identity or {}).get(fact, NOTHING)) for fact in FACTS]
+
+
+def _tried(name: str, venue: VenueCheck) -> str:
+    return f"Tried on {name}: {', '.join(venue.tried) or 'plain questions alone'}."
 
 
 def _figures(canary: Canary) -> list[str]:
@@ -70,4 +75,5 @@ def _csv_row(name: str, venue: VenueCheck) -> dict[str, object]:
     figures = asdict(venue.canary) if venue.canary else {}
     figures.pop("unscored", None)
     said = {"problems": " | ".join(venue.problems), "warnings": " | ".join(venue.warnings)}
-    return {"venue": name, "passed": not venue.problems, **facts, **figures, **said}
+    tried = {"tried": " | ".join(venue.tried)}
+    return {"venue": name, "passed": not venue.problems, **facts, **figures, **said, **tried}
