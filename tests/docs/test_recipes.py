@@ -151,3 +151,8 @@ def test_wrong_writes_are_traced(results):
     assert first["conversations"] == len(switched)
     listed = run(results, "The conversations behind that row")
     assert [row["case_id"] for row in listed] == sorted(switched)[:20]
+
+
+def test_how_replies_ended(results):
+    rows = run(results, "How replies ended, and which model gave them")
+    assert [(row["stop_reason"], row["calls_that_reasoned"]) for row in rows] == [("stop", 0)] * 6

@@ -91,6 +91,13 @@ def test_odd_replies_are_noted_once_a_conversation(tmp_path, digested, odd, word
     assert noted(found, f"{words} at level 1 (1), level 3 (1), in the whole cell")
 
 
+def test_refusals_can_be_left_out(tmp_path):
+    rows = [scored(0, "wrong", calls=[call(), call("refusal")]), scored(1, calls=[call()])]
+    refused = "SELECT case_id, trial FROM calls WHERE stop_reason = 'refusal'"
+    [found] = table(make_cell(tmp_path, "c", rows), where=f"(case_id, trial) NOT IN ({refused})")
+    assert share(found.measures["right"]) == (1, 1)
+
+
 def test_reasoning_that_the_cell_asked_for_needs_no_note(tmp_path):
     cell = make_cell(tmp_path, "c", [scored(0, calls=[call(thought=True)])])
     with cell.editing() as manifest:
