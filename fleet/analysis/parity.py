@@ -295,8 +295,8 @@ def _penalty(identities: Mapping[str, Identity]) -> Iterator[str]:
     if len(on_v1) == 1:
         yield (
             f"Repetition penalty: {on_v1[0]} played through Ollama's /v1, which applies one by "
-            "default. Put `PARAMETER repeat_penalty 1` in its Modelfile, or begin a new cell, "
-            "which plays through /api/chat with none."
+            "default. Put `PARAMETER repeat_penalty 1` in its Modelfile. A new cell on a current "
+            "Ollama plays through /api/chat, with none."
         )
 
 

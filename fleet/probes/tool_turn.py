@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fleet.analysis import venue_record
 from fleet.plan.cell import Plan
 from fleet.probes import tool_bench
 from fleet.probes.played import Played
@@ -53,7 +54,7 @@ def try_tool_turn(slices: SliceStore, prober: Prober, venues: Sequence[str]) -> 
     """Ask for a call in words, and where that brings none, require one."""
     slices = replace(slices, plan=_plan(slices.plan))
     asked = _play(slices, prober, venues, tool_bench.ASKED)
-    again = [
+    again = [  # Ollama has no way to require a call
         name
         for name, turn in asked.items()
         if not (turn.called or turn.trouble) and slices.venues[name].kind != "ollama"
@@ -79,7 +80,12 @@ def _play(
     slices: SliceStore, prober: Prober, venues: Sequence[str], case: str
 ) -> dict[str, ToolTurn]:
     cases = among(slices.plan.cases, {case})
-    jobs = {name: slices.job(SLICE, name, cases, fresh=True, patience=0) for name in venues}
+    jobs = {
+        name: slices.job(
+            SLICE, name, cases, fresh=True, expected=venue_record(slices.cell, name), patience=0
+        )
+        for name in venues
+    }
     found = {}
     # The canary has said all that there is to say of these venues.
     for name, ended in (prober.play(jobs, on_notice=lambda _: None) if jobs else {}).items():

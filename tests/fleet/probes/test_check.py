@@ -154,12 +154,13 @@ def test_the_turn_after_a_tool_call_is_tried_although_the_canary_made_none(lab):
     assert lab.table("verify")["ok"]
 
 
+@pytest.mark.slow
 def test_a_call_is_required_only_at_last_and_its_lack_is_a_warning(lab):
     def no_tool_choice(body):
         return error(400, "invalid", "unknown field") if "tool_choice" in body else None
 
     lab.serve("forced", answer=caller(lambda body: body.get("tool_choice") == "required"))
-    lab.serve("mute")
+    lab.serve("mute", venue={"kind": "ollama"})
     lab.serve("strict", answer=no_tool_choice)
 
     found = lab.json("check", clerk(lab))["venues"]
@@ -168,3 +169,5 @@ def test_a_call_is_required_only_at_last_and_its_lack_is_a_warning(lab):
     for name in ("mute", "strict"):
         assert found[name]["tried"] == ["tools"]
         assert "the turn after a call is untried" in " ".join(found[name]["warnings"])
+    assert "unknown field" in str(found["strict"]["warnings"])
+    assert "tool_choice" not in str(found["mute"]["warnings"]), "Ollama is never asked to require"
