@@ -81,7 +81,8 @@ class Connection(asyncio.Protocol):
             opened = self._books.open()
             asyncio.get_running_loop().call_later(self._latency, self._complete, body, opened)
         elif path == b"/v1/models":
-            self._send({"object": "list", "data": [{"id": MODEL, "object": "model"}]})
+            # With a root, as on vLLM, fleet keeps reading the server's identity.
+            self._send({"object": "list", "data": [{"id": MODEL, "root": MODEL}]})
         elif path == b"/v1/books":
             self._send(asdict(self._books))
         else:

@@ -159,7 +159,9 @@ def _replayer_from_calls(was: Manifest, now: Manifest) -> Replayer:
             replies[call.request].append(call.completion)
 
         async def complete(request: Request, trial: int) -> Completion:
-            if not (waiting := replies[request_json(request)]):
+            # Format 1 did not record `strict`.
+            unstrict = replace(request, strict=None)
+            if not (waiting := replies[request_json(request)] or replies[request_json(unstrict)]):
                 raise Rejected(UNRECORDED)
             return waiting.popleft()
 

@@ -41,8 +41,8 @@ class Prober:
     ) -> dict[str, Ended]:
         """How each venue's last task ended.
 
-        `on_notice` takes the notices in the observer's place. `then` hears of each task's end,
-        and returns more tasks to play.
+        `on_notice` takes the notices in the observer's place, but for those of a delay. `then`
+        hears of each task's end, and returns more tasks to play.
         """
         venues, endings = {task.key: venue for venue, task in tasks.items()}, {}
         for event in self.client.play(list(tasks.values())):
@@ -52,7 +52,7 @@ class Prober:
                     for venue, task in then(venues[event.key], event).items():
                         venues[task.key] = venue
                         self.client.add(task)
-                case Notice() if on_notice:
+                case Notice() if on_notice and event.kind != "delay":
                     on_notice(event)
                 case Notice():
                     self.observer.notice(self.name, event.text, warning=event.is_warning)

@@ -133,7 +133,7 @@ class RemoteSession:
         self._owner.on_outage(Outage(str(loss)))
 
     async def _check_opened(self, timeout: float) -> Checked | Outage:
-        why = f"its model may be loading, so its check is waiting up to timeout = {timeout:g} s"
+        why = f"its check is waiting, up to timeout = {timeout:g} s, as a model may have to load"
         notice = asyncio.get_running_loop().call_later(SLOW_CHECK_SECONDS, self.on_delay, why)
         try:
             answer: Checked | Outage = await self.actor.call("check", self._id)

@@ -5,7 +5,10 @@ import sys
 
 import pytest
 
+from fleet.config.venues import load_venues
 from tests.support.lab import PROJECT
+from workers.providers.validate import validate
+from workers.settings import ModelSettings
 
 PAGES = sorted([PROJECT / "README.md", *PROJECT.glob("docs/**/*.md")])
 
@@ -32,6 +35,12 @@ def test_links_and_named_source_files_exist(page):
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
     for source in re.findall(r"`((?:fleet|workers|tests|scripts|deploy|examples)/[\w./-]*)`", text):
         assert (PROJECT / source).exists(), source
+
+
+def test_the_venues_for_other_services_are_valid(tmp_path):
+    (path := tmp_path / "venues.toml").write_text(examples("venues.md", "toml")[0])
+    venues = load_venues(path).venues.values()
+    assert [validate(each, ModelSettings(name=each.model)).refusals for each in venues] == [[]] * 7
 
 
 def test_the_quick_start_and_the_python_example_run(lab, capsys):

@@ -33,6 +33,9 @@ _STOP_REASONS: Mapping[str, StopReason] = {
     "function_call_filter": "malformed",
 }
 _UNFINISHED = ("error", "abort", "aborted", "insufficient_system_resource")
+_LOOKS_LIKE_OLLAMA = (
+    'It looks like Ollama, which cuts a long prompt without an error unless kind = "ollama".'
+)
 _GEMMA_UNPARSED = (
     "its replies begin with Gemma's reasoning, and nothing marks where that ends. "
     "vLLM needs --reasoning-parser gemma4"
@@ -152,8 +155,9 @@ class OpenAICompatible(Provider):
             )
         lengths = [*map(card.get, _CONTEXT_FIELDS), table(card.get("meta")).get("n_ctx")]
         context = next(filter(None, map(count, lengths)), None)
-        root = string(card.get("root"))
-        return ServerInfo({"model": card["id"], "root": root, "context": context})
+        identity = {"model": card["id"], "root": string(card.get("root")), "context": context}
+        hidden_ollama = card.get("owned_by") == "library" and not self.lists_every_model
+        return ServerInfo(identity, caveats=[_LOOKS_LIKE_OLLAMA] if hidden_ollama else [])
 
     @property
     def root_url(self) -> str:

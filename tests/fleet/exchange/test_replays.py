@@ -39,6 +39,12 @@ def store(lab, **options):
     return store_cell("quiz.toml", lab.results.folder, **options)
 
 
+def test_a_request_that_was_stored_without_strict_is_still_answered(lab, quiz):
+    store(lab, answer=lambda request, trial: "121", venues=("a",))
+    edit(quiz, "question}])", "question}], strict=False)")
+    assert lab.json("replay", "quiz.toml")["unrecorded"] == 0
+
+
 def test_a_changed_scorer_scores_the_same_replies_into_a_new_cell(lab, quiz):
     store(lab, answer=lambda request, trial: "121, or 5", venues=("a",))
     before = lab.table("table", "quiz")

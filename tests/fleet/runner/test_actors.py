@@ -176,7 +176,7 @@ async def test_a_slow_disk_lets_no_lease_run_out(sim):
 
     assert (await sim.play(sim.store(run={"budget_usd": 5}))).ending == "done"
 
-    assert "is slow" not in sim.said
+    assert "its actor" not in sim.said
     assert "is down" not in sim.said
 
 

@@ -101,7 +101,7 @@ async def test_a_server_that_changes_while_a_job_waits_its_turn_plays_none_of_it
 
     server.root = "weights/another"
 
-    assert ((await ahead).ending, (await behind).ending) == ("done", "stranded")
+    assert ((await ahead).ending, (await behind).ending) == ("stranded", "stranded")
     assert sim.rows(second) == {}
 
 

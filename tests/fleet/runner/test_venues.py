@@ -107,7 +107,7 @@ async def test_a_check_that_waits_for_a_model_says_so(sim):
     server = await sim.serve(latency=25)
     cell = sim.store(cases=4)
     playing = sim.play(cell, fail_fast=True)
-    await until(lambda: "waiting up to timeout = 300 s" in sim.said)
+    await until(lambda: "waiting, up to timeout = 300 s" in sim.said)
     assert server.completions == 0
     assert (await playing).ending == "done"
 

@@ -24,7 +24,7 @@ def serve(server, path, body, status=200):
 
 @pytest.fixture(autouse=True)
 def ollama(server):
-    serve(server, "/v1/models", {"data": [{"id": "test-model:latest"}]})
+    serve(server, "/v1/models", {"data": [{"id": "test-model:latest", "owned_by": "library"}]})
     serve(server, "/api/version", {"version": "0.24.0"})
     serve(server, "/api/tags", {"models": [{"name": "test-model:latest", "digest": "d1"}]})
     server.routes["/api/chat"] = chat({"content": "OK"})
@@ -127,3 +127,9 @@ async def test_an_image_by_address_is_not_dropped(connect):
     image = {"type": "image_url", "image_url": {"url": "http://127.0.0.1/a.png"}}
     with pytest.raises(VenueOut, match="cannot honour"):
         await connect(kind="ollama").ask([image])
+
+
+@served
+async def test_ollama_behind_another_kind_is_warned_of(connect):
+    [warning] = (await connect(kind="openai").check()).warnings
+    assert 'unless kind = "ollama"' in warning
