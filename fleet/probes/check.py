@@ -130,7 +130,7 @@ def _check_cell(slices: SliceStore, prober: Prober) -> Check:
     for name, turn in turns.items():
         found[name].problems.extend(filter(None, [turn.problem]))
         found[name].warnings.extend(filter(None, [turn.warning]))
-        if turn.called and not turn.trouble:
+        if turn.called and not turn.fault:
             found[name].tried.append(TOOL_TURN)
     estimate = canary.estimate(manifest, canaries, slices.venues)
     notes = list(_notes(slices, found, estimate))

@@ -15,6 +15,7 @@ from fleet.probes.slices import SliceStore, among
 from fleet.store.cases import tabulate
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import BenchRecord
+from workers.providers.base import provider_class
 from workers.records import sha256
 
 SLICE = "check-tools"
@@ -26,7 +27,7 @@ class ToolTurn:
 
     called: bool
     """The model is known to have made a call."""
-    trouble: str | None
+    fault: str | None
     """Why the conversation did not reach its end."""
     required: bool
     budget_spent: bool
@@ -34,16 +35,16 @@ class ToolTurn:
     @property
     def problem(self) -> str | None:
         """To refuse `tool_choice` is no failure, as the cell does not send it."""
-        if not self.trouble or self.budget_spent or (self.required and not self.called):
+        if not self.fault or self.budget_spent or (self.required and not self.called):
             return None
         what = "The turn after a tool call" if self.called else "A conversation with a tool"
-        return f"{what} failed: {self.trouble}"
+        return f"{what} failed: {self.fault}"
 
     @property
     def warning(self) -> str | None:
-        if self.problem or (self.called and not self.trouble):
+        if self.problem or (self.called and not self.fault):
             return None
-        why = f" Asking for one ended with: {self.trouble}." if self.trouble else ""
+        why = f" Asking for one ended with: {self.fault}." if self.fault else ""
         return (
             "The model called no tool when it was asked to, so the turn after a call is untried. "
             f"See that it can, and that the server parses its calls.{why}"
@@ -54,10 +55,11 @@ def try_tool_turn(slices: SliceStore, prober: Prober, venues: Sequence[str]) -> 
     """Ask for a call in words, and where that brings none, require one."""
     slices = replace(slices, plan=_plan(slices.plan))
     asked = _play(slices, prober, venues, tool_bench.ASKED)
-    again = [  # Ollama has no way to require a call
+    again = [
         name
         for name, turn in asked.items()
-        if not (turn.called or turn.trouble) and slices.venues[name].kind != "ollama"
+        if not (turn.called or turn.fault)
+        and provider_class(slices.venues[name].kind).can_force_tool_calls
     ]
     return asked | _play(slices, prober, again, tool_bench.REQUIRED)
 
@@ -92,7 +94,7 @@ def _play(
         played = Played.read(StoredCell(jobs[name].folder))
         found[name] = ToolTurn(
             called=played.called_a_tool,
-            trouble=ended.problem or next(iter(played.unscored), None),
+            fault=ended.problem or next(iter(played.unscored), None),
             required=case == tool_bench.REQUIRED,
             budget_spent=ended.ending == "budget",
         )

@@ -143,7 +143,7 @@ class RunningJob:
             await asyncio.gather(*self._tasks, return_exceptions=True)
             for sessions in filter(None, self._sessions.values()):
                 self.spawn(sessions[-1].close())
-            self.spawn(self._store(None))
+            self.spawn(self._merge_parts(final=True))
             await asyncio.gather(*self._tasks)
         ended = self._ended(ending)
         if ended.ending == "done" and ended.identities:
@@ -301,15 +301,19 @@ class RunningJob:
             cause = f"it rejects all that it is asked ({result.rejection}). See --redo rejected"
             self._lose(assignment, Outage(cause, permanent=True))
 
-    async def _store(self, content: bytes | None, *, is_whole: bool = False) -> None:
-        """Write a shard, or a part of one. With no content, merge all the parts that are left."""
+    async def _store(self, content: bytes, *, is_whole: bool) -> None:
+        """Write a shard, or a part of one."""
+        cell = self.work.cell
+        async with self._storing:
+            await asyncio.to_thread(cell.commit if is_whole else cell.commit_part, content)
+        if not is_whole:
+            with self.guard():  # the part counts, even if this fails
+                await self._merge_parts(final=False)
+
+    async def _merge_parts(self, *, final: bool) -> None:
         cell, shard_size = self.work.cell, self.work.manifest.run.shard_size
         async with self._storing:
-            if content:
-                await asyncio.to_thread(cell.commit if is_whole else cell.commit_part, content)
-            if not is_whole:
-                with self.guard():  # the part counts, even if this fails
-                    await asyncio.to_thread(cell.merge_parts, shard_size, final=not content)
+            await asyncio.to_thread(cell.merge_parts, shard_size, final=final)
 
     def _rejects_everything(self, assignment: Assignment) -> bool:
         """Such a venue looks the fastest, and would take most of the cell from those that work."""

@@ -334,10 +334,10 @@ def _set_state(
 
 
 def _shard_size(job: _QueuedJob, assignment: Assignment) -> int:
-    """A part of the venue's share of what is left, so shards shrink and venues finish together.
+    """A fraction of the venue's share of what is left, so that venues finish together.
 
-    One unit may cost ten times the mean. The more venues would wait for it, the smaller the part.
+    One unit may cost ten times the mean. The more venues would wait for it, the smaller the shard.
     """
-    parts = min(2 * job.states["up"], MOST_SHARDS_PER_SHARE)
-    part = math.ceil(len(job.backlog) * _weight(assignment) / job.weight / parts)
-    return min(job.spec.shard_size, max(part, assignment.cap // 4))
+    shards = min(2 * job.states["up"], MOST_SHARDS_PER_SHARE)
+    size = math.ceil(len(job.backlog) * _weight(assignment) / job.weight / shards)
+    return min(job.spec.shard_size, max(size, assignment.cap // 4))

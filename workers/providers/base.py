@@ -75,6 +75,7 @@ class Provider(ABC):
     largest_seed: ClassVar[int] = 2**63 - 1
     takes_prompt_cache: bool = False
     """Whether a request can turn its prompt cache on or off."""
+    can_force_tool_calls: ClassVar[bool] = True
     has_thinking_levels: ClassVar[bool] = True
     """False where any level only turns thinking on."""
     shows_reasoning: ClassVar[bool] = False

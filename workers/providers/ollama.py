@@ -49,6 +49,7 @@ class Ollama(OpenAICompatible):
     }
     repeat_advice = "Start it with OLLAMA_NUM_PARALLEL=1."
     lists_every_model = True
+    can_force_tool_calls = False
     shows_reasoning = True
     recognition_order = 1  # after the kinds that a model's card names, which costs no request
     _native = True
