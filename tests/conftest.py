@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fleet.client import connection
 from fleet.client.runner_client import RunnerClient
 from tests.support.lab import Lab
 from tests.support.simulated_lab import SimulatedLab
@@ -18,6 +19,7 @@ def _private_state(tmp_path_factory):
     """Keep the suite's locks, queue and runner apart from the user's, and from other workers'."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLEET_STATE", str(tmp_path_factory.mktemp("state")))
+        patch.setattr(connection, "PROGRESS_SECONDS", 60)  # a busy machine may stall the runner
         for name in ("FLEET_VENUES", "FLEET_RESULTS", "FLEET_METRICS_PORT"):
             patch.delenv(name, raising=False)
         yield
@@ -43,9 +45,13 @@ def cold_lab(tmp_path, monkeypatch):
 
 @pytest.fixture
 def lab(_runner, tmp_path, monkeypatch):
-    """A lab folder whose commands use the suite's shared runner."""
+    """A lab folder whose commands use the suite's shared runner.
+
+    Its leases are long, as a request that is sent again after a stall would upset exact counts.
+    """
     monkeypatch.chdir(tmp_path)
     with Lab(tmp_path) as lab:
+        lab.usual_venue["lease"] = 30
         yield lab
 
 

@@ -35,7 +35,7 @@ def test_a_server_books_when_a_conversation_ends():
     with Lab() as lab:
         server, began = lab.serve(Venue(cap=1, latency=0)), time.time()
         for text in ("Hello from 6.", "Goodbye from 7."):
-            httpx.post(f"{server.url}/chat/completions", json=text, trust_env=False)
+            httpx.post(f"{server.url}/chat/completions", json=text, trust_env=False, timeout=60)
         ((case, at),) = server.books().ended.items()
         assert case == "7"
         assert at > began

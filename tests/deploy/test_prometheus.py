@@ -121,7 +121,7 @@ def test_every_panel_shows_a_rehearsal_and_its_totals_are_the_tables(cold_lab, m
     assert sorted(shown("Stored conversations")) == [0, 0, table["rejected"], table["scored"]]
     assert sum(shown("Tokens")) == usage["input_tokens"] + usage["output_tokens"]
     assert shown("Progress") == shown("Identical transcripts") == [1]
-    assert shown("Requests running") in ([4, 16], [16, 4])
+    wait_for(lambda: sorted(shown("Requests running")) == [4, 16])  # a scrape may have been missed
     assert counted("requests_total") == usage["requests"]
     assert counted("reused_calls_total") == usage["reused"]
     assert counted('tokens_total{kind="output"}') == usage["output_tokens"]

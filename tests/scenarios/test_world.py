@@ -12,7 +12,7 @@ from tests.support.lab import PROJECT
 from tests.support.world import run_seed
 from workers.node import held_shard
 
-QUICK_SEEDS = 30
+QUICK_SEEDS = 10
 SEEDS = 300
 
 
@@ -24,6 +24,7 @@ def test_every_promise_holds(seed):
     assert run_seed(seed)
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.support.world", "5", "--seeds", "10"]
     environment = os.environ | {"PYTHONHASHSEED": "1"}

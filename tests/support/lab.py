@@ -30,12 +30,12 @@ class LabFiles:
         self.folder = folder
         self.results = Results(folder / "results")
         self.venues = {}
+        self.usual_venue = {"kind": "vllm", "model": "test-model", "concurrency": 4}
         shutil.copy(Path(__file__).with_name("echo.py"), folder)
 
     def venue(self, name, **settings):
         """Add a venue to venues.toml, or change its settings."""
-        usual = {"kind": "vllm", "model": "test-model", "concurrency": 4}
-        self.venues[name] = self.venues.get(name, usual) | settings
+        self.venues[name] = self.venues.get(name, self.usual_venue) | settings
         (self.folder / "venues.toml").write_text(toml({"venues": self.venues}))
 
     def cell(self, name="cell", *, model=None, run=None, trials=1, bench="echo.py:Echo", **params):

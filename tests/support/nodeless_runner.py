@@ -10,6 +10,7 @@ from contextlib import nullcontext
 
 from fleet.protocol import RunnerAddress
 from fleet.runner import __main__ as process
+from fleet.runner import server
 from fleet.runner.core import Runner
 
 
@@ -20,6 +21,7 @@ class NoNodes:
 
 if __name__ == "__main__":
     process.connected = lambda _: nullcontext(NoNodes())
+    server.FIRST_CLIENT_SECONDS = 120  # or a stalled test would start a second runner
     if "die" in sys.argv:
         Runner.run_task = lambda *_: os._exit(1)
     process.main(RunnerAddress(None))

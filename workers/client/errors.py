@@ -87,8 +87,8 @@ LASTING = FINAL | {Cause.OVERFLOW, Cause.INVALID, Cause.FORBIDDEN, Cause.NOT_FOU
 """The venue is out, if even the probe meets it."""
 STOP_REASONS: Mapping[Cause, StopReason] = {
     Cause.FILTERED: "refusal",
-    Cause.UNPARSED: "malformed",
     Cause.CUT_SHORT: "length",
+    Cause.UNPARSED: "malformed",
 }
 """Errors that tell how the model's turn ended, which other servers would send as a reply."""
 
@@ -147,11 +147,9 @@ _QUOTA_SPENT = re.compile(
 _NAMES_A_DAY = re.compile(rb"per.?day|daily", re.IGNORECASE)
 _RETRY_IN = re.compile(rb'(?:retry in |"retryDelay": ?")(\d{1,6}(?:\.\d+)?)s')
 _QUOTA_RENEWS_SOON = re.compile(r"per (min|sec)|\b[rt]pm\b|(try again|retry) (in|after)")
-_BEFORE_MODELS_WORDS = re.compile(
-    r"(?<=parse input)|(?<=parsing tool call)|(?<=failed generation)"
-    r"|(?<=parse)(?! input| xml)|(?<=parsing)(?! tool call)"
-)
+_BEFORE_MODELS_WORDS = re.compile(r"(?<=parse)|(?<=parsing)|(?<=failed generation)")
 """A server that cannot parse what its model wrote goes on to quote it."""
+_QUOTATION = re.compile(r"""['"{\[]""")
 _BY_STATUS = {
     401: Cause.KEY,
     402: Cause.CREDIT,
@@ -184,13 +182,15 @@ def classify(status: int, body: Json, raw: bytes, phrases: Phrases) -> AttemptEr
     labels = [fields.get(name) for name in ("type", "code", "status")]
     if isinstance(details := fields.get("details"), dict):
         labels.append(details.get("error_code"))
+    if written := fields.get("failed_generation"):  # Groq, which may put a reason here instead
+        labels += re.findall(r"^max completion tokens reached", str(written))
     # Only the start is read: further on, an error may quote the conversation.
     words = " ".join([*(f"<{label}>" for label in labels if isinstance(label, str)), message[:400]])
-    cause = _cause(status, _BEFORE_MODELS_WORDS.split(words.lower().replace("_", " "))[0], phrases)
-    if status == 429 and b"RESOURCE_EXHAUSTED" in raw and "deplet" not in words:
+    cause = _cause(status, words.lower().replace("_", " "), phrases)
+    if status == 429 and b"RESOURCE_EXHAUSTED" in raw and "depleted" not in words:
         # Google words every limit as a spent quota, and names its period further down.
         cause = Cause.CREDIT if _NAMES_A_DAY.search(raw) else Cause.THROTTLED
-    if isinstance(written := fields.get("failed_generation"), str):
+    if written:
         message = f"{message} {written}"
     maybe_billed = (
         status in _GATEWAY_TIMEOUTS
@@ -208,14 +208,18 @@ def cause_by_status(status: int) -> Cause:
 
 
 def _cause(status: int, words: str, phrases: Phrases) -> Cause:
-    def says(cause: Cause) -> bool:
-        patterns = (*_COMMON_PHRASES.get(cause, ()), *phrases.get(cause, ()))
-        return any(re.search(pattern, words) for pattern in patterns)
+    unquoted, words = _QUOTATION.split(words)[0], _BEFORE_MODELS_WORDS.split(words)[0]
 
-    spent = _QUOTA_SPENT.search(words) and not _QUOTA_RENEWS_SOON.search(words)
+    def says(cause: Cause, text: str = words) -> bool:
+        patterns = (*_COMMON_PHRASES.get(cause, ()), *phrases.get(cause, ()))
+        return any(re.search(pattern, text) for pattern in patterns)
+
+    for_the_day = status == 429 and _NAMES_A_DAY.search(words.encode(errors="replace"))
+    spent = (for_the_day or _QUOTA_SPENT.search(words)) and not _QUOTA_RENEWS_SOON.search(words)
     client_error = 400 <= status < 500
     meanings = {
-        **{cause: says(cause) for cause in STOP_REASONS},
+        # These are scored, so nothing that the error may be quoting counts toward them.
+        **{cause: says(cause, unquoted) for cause in STOP_REASONS},
         Cause.CREDIT: says(Cause.CREDIT) or spent,
         Cause.THROTTLED: status == 429 or (says(Cause.THROTTLED) and status not in (401, 402)),
         Cause.LOADING: says(Cause.LOADING) and status == 503,

@@ -23,6 +23,7 @@ from workers.client.errors import (
     VenueOut,
     classify,
 )
+from workers.client.retries import PROBE
 from workers.client.secrets import Secrets
 from workers.providers.chat_format import assistant_message
 from workers.providers.model_names import same_model
@@ -101,6 +102,8 @@ class Provider(ABC):
         self.reset_spellings()
         self.known: Identity = {}
         """The venue as its last check found it, or else as the cell's results record it."""
+        self.aliases: list[str] = []
+        """The names under which the server lists the model's weights."""
         self._renamed: dict[str, str] = {}
 
     # Requests
@@ -200,6 +203,8 @@ class Provider(ABC):
             self._require_own_model(response, reply)
         except AttemptError as error:
             error.url, error.tokens = response.url, tokens or error.tokens
+            if error.cause is Cause.UNPARSED and request == PROBE:
+                error.cause = Cause.SERVER  # one that cannot parse a word can parse nothing
             if error.cause not in STOP_REASONS:
                 raise
             return Completion(self._reply_in(error, request), error.tokens)
@@ -263,8 +268,11 @@ class Provider(ABC):
 
     def _require_own_model(self, response: Response, reply: Reply) -> None:
         """Raise `AttemptError` if another model answered, as after a gateway's fallback."""
-        venue, known = self.venue, self.known
-        names = venue.served_name, venue.answers_as, venue.model, *map(known.get, ("model", "root"))
+        venue = self.venue
+        names = [venue.served_name, venue.answers_as, *map(self.known.get, ("model", "root"))]
+        names += self.aliases
+        if not same_model(venue.model, venue.served_name):  # else it would admit any date
+            names.append(venue.model)
         if reply.model and not any(same_model(reply.model, name) for name in names if name):
             detail = f"{reply.model!r}, not {venue.served_name!r}"
             raise AttemptError(Cause.OTHER_MODEL, detail, tokens=None)

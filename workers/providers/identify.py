@@ -64,8 +64,8 @@ async def negotiate(provider: Provider, probe: Probe) -> Completion:
             try:
                 probed = await _probe_renaming(provider, probe)
             except AttemptError as error:
-                about_it = best or provider.is_about_thinking(error.detail)
-                if error.cause not in _REFUSALS or not about_it:
+                about_it = error.cause in _REFUSALS and provider.is_about_thinking(error.detail)
+                if not (about_it or best):
                     raise
                 refusals.append(error)
                 continue

@@ -26,7 +26,9 @@ class LlamaCpp(OpenAICompatible):
         Cause.POOL_FULL: (r"context size has been exceeded", r"no slots? available"),
         Cause.SETTING: (r"--jinja",),
         Cause.LOADING: (r"loading model",),
-        Cause.UNPARSED: (r"failed to parse input|model produced output that does not match",),
+        Cause.UNPARSED: (
+            r"failed to parse input at pos|model produced output that does not match",
+        ),
     }
     lists_every_model = True
     largest_seed = 2**32 - 2
@@ -56,7 +58,8 @@ class LlamaCpp(OpenAICompatible):
     async def describe(self, read: ReadRoute) -> ServerInfo:
         info = await super().describe(read)
         props = await read(f"{self.root_url}/props")
-        if props.get("role") == "router":
+        # A cell that recorded the router's own placeholder must find that again to resume.
+        if props.get("role") == "router" and self.known.get("root") != "none":
             model = urlencode({"model": info.identity.get("model") or self.venue.served_name})
             props = await read(f"{self.root_url}/props?{model}")
         info.identity |= _identity(props)

@@ -49,12 +49,16 @@ class OpenAICompatible(Provider):
     error_phrases: ClassVar[Phrases] = {
         Cause.FILTERED: (
             r"<(content filter|content policy violation|cyber policy)>",
-            r"prompt was flagged as potentially violating|as a result of (our|the) safety system",
+            r"your prompt was flagged as potentially violating",
+            r"request was rejected as a result of (our|the) safety system",
             r"requires moderation.{0,80}input was flagged",  # OpenRouter
             r"> content exists risk",  # DeepSeek
         ),
         Cause.UNPARSED: (r"<(tool use|json validate) failed>",),  # Groq
-        Cause.CUT_SHORT: (r"could not finish the message because max tokens",),
+        Cause.CUT_SHORT: (
+            r"could not finish the message because max tokens",
+            r"<max completion tokens reached",  # Groq
+        ),
         Cause.SETTING: (
             r"tools with reasoning effort are not supported",
             r"response format type is unavailable",  # DeepSeek
@@ -97,7 +101,9 @@ class OpenAICompatible(Provider):
         choice = next(iter(tables(body.get("choices"))), {})
         finish = str(choice.get("finish_reason")).partition(":")[0]  # Gemini adds a detail
         stop_reason = _STOP_REASONS.get(finish, "stop")
-        message = choice.get("message", {} if stop_reason != "stop" else None)
+        message = choice.get("message")
+        if message is None and stop_reason != "stop":
+            message = {}
         if not isinstance(message, dict) or choice.get("error") or finish in _UNFINISHED:
             return None
         if (text := _text(message.get("content") or message.get("refusal"))) is None:
@@ -129,11 +135,11 @@ class OpenAICompatible(Provider):
     def tokens(self, usage: Body) -> Tokens | None:
         prompt, output = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
         # No prompt is empty: a zero is a proxy's way of saying that it does not know.
-        if not prompt or output is None:
+        if not prompt or (output is None and not _uncounted_tokens(usage)):
             return None
         read, write = _cache_tokens(usage)
         uncached = prompt if read + write > prompt else prompt - read - write
-        return Tokens(uncached, read, write, output + _uncounted_tokens(usage))
+        return Tokens(uncached, read, write, (output or 0) + _uncounted_tokens(usage))
 
     async def describe(self, read: ReadRoute) -> ServerInfo:
         name, listing = self.venue.served_name, await self._listing(read)
@@ -155,7 +161,10 @@ class OpenAICompatible(Provider):
             )
         lengths = [*map(card.get, _CONTEXT_FIELDS), table(card.get("meta")).get("n_ctx")]
         context = next(filter(None, map(count, lengths)), None)
-        identity = {"model": card["id"], "root": string(card.get("root")), "context": context}
+        root = string(card.get("root"))
+        identity = {"model": card["id"], "root": root, "context": context}
+        # vLLM lists each of its names for one set of weights, and answers with the first.
+        self.aliases = [each["id"] for each in cards if root and each.get("root") == root]
         hidden_ollama = card.get("owned_by") == "library" and not self.lists_every_model
         return ServerInfo(identity, caveats=[_LOOKS_LIKE_OLLAMA] if hidden_ollama else [])
 
@@ -182,9 +191,10 @@ class OpenAICompatible(Provider):
             return leading.answer, reasoning + leading.markup
         if reasoning:
             return text, reasoning
-        is_probe, unopened = request.messages == PROBE.messages, markup.unopened_reasoning(text)
+        is_probe = request == PROBE
         if is_probe and stop_reason != "length":
-            self._template_opens_reasoning = bool(unopened)
+            self._template_opens_reasoning = bool(markup.unopened_reasoning(text, expected=True))
+        unopened = markup.unopened_reasoning(text, expected=self._template_opens_reasoning)
         if unopened:
             return unopened
         if self._template_opens_reasoning and stop_reason == "length":
@@ -286,4 +296,5 @@ def _uncounted_tokens(usage: Body) -> int:
 
 def _reasoning_tokens(usage: Body) -> int:
     details = table(usage.get("completion_tokens_details"))
-    return count(details.get("reasoning_tokens")) or _uncounted_tokens(usage)
+    uncounted = _uncounted_tokens(usage) if "completion_tokens" in usage else 0
+    return count(details.get("reasoning_tokens")) or uncounted

@@ -54,6 +54,11 @@ def validate(venue: Venue, model: ModelSettings) -> Validation:
     refusals = [
         *provider.refusals(),
         *_refused_body(venue.extra_body, "extra_body"),
+        *(
+            refusal
+            for level, body in venue.thinking_body.items()
+            for refusal in _refused_body(body, f"thinking_body.{level}", may_set="thinking")
+        ),
         *_refused_url(venue),
         *_refused_headers(venue),
     ]
@@ -88,16 +93,16 @@ def sampling_warning(
     )
 
 
-def _refused_body(body: Mapping[str, Json], where: str) -> Iterator[str]:
+def _refused_body(body: Mapping[str, Json], where: str, may_set: str = "") -> Iterator[str]:
     for field, value in body.items():
-        if field in _MODEL_KEYS:
+        if _MODEL_KEYS.get(field, may_set) != may_set:
             yield f"{where}.{field} sets the model's {_MODEL_KEYS[field]}: set that in [model]."
         elif field in _FLEETS_OWN:
             yield f"{where}.{field} changes the request that a bench makes: remove it."
         elif field == "api_key":
             yield f"{where}.{field} holds a key: name its variable in api_key_env instead."
         elif field in _SETTING_TABLES and isinstance(value, dict):
-            yield from _refused_body(value, f"{where}.{field}")
+            yield from _refused_body(value, f"{where}.{field}", may_set)
         elif not _is_json(value):
             yield f"{where}.{field} holds a date or a number that JSON cannot carry: quote it."
 

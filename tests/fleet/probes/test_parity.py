@@ -39,6 +39,7 @@ def labeller(lab, asking):
     return lab.cell(bench="labeller.py:Labeller", asking=asking)
 
 
+@pytest.mark.slow
 def test_one_trailing_space_in_30_of_576_is_found_kept_and_told(lab):
     servers = [lab.serve(name, cap=16, latency=0) for name in "ab"]
     studio = lab.serve("studio", cap=16, latency=0, drift="drifts", version="2.0")
@@ -108,6 +109,7 @@ def test_a_slice_that_asks_no_model_or_has_one_venue_does_not_pass(lab):
     assert figures(found)["b"] == (12, 12, 12, None)
 
 
+@pytest.mark.slow
 def test_a_conversation_that_failed_is_no_match_and_is_played_again(lab):
     lab.serve("a")
     refusal = {"2.0": "overflow"}

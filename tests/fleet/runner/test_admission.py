@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from fleet.store import locks
 from tests.support.lab import wait_for
 from tests.support.simulated_lab import in_simulated_lab
@@ -72,6 +74,7 @@ def venues_of(sim, cell):
     return {row["venue"] for row in sim.rows(cell).values()}
 
 
+@pytest.mark.slow
 @in_simulated_lab
 async def test_a_venue_that_was_down_plays_its_slice_when_it_returns_and_then_joins(sim):
     await sim.serve("a", latency=5)

@@ -203,7 +203,8 @@ async def test_the_spelling_that_works_is_found_and_kept(
 
 @served
 async def test_a_model_that_thinks_under_every_spelling_keeps_the_first(server, connect):
-    server.answer = thinks_unless("never", True)
+    thinks = thinks_unless("never", True)
+    server.answer = lambda body: error(500, "", "no") if "thinking" in body else thinks(body)
     session = connect(kind="openai")
     [warning] = (await session.check()).warnings
     await session.ask("hello")
@@ -256,6 +257,8 @@ async def test_llama_servers_router_is_asked_about_the_model(llama, server, conn
     )
     checked = await connect(kind="llamacpp", url=f"{server.url}?tenant=a").check()
     assert checked.identity["context"] == 1024
+    resumed = await connect(kind="llamacpp", known={"root": "none"}).check()
+    assert resumed.identity["root"] == "none"
 
 
 @pytest.mark.parametrize("how", ["answers late", "says that it is loading"])

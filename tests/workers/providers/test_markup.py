@@ -16,6 +16,9 @@ def split(text):
         "Could be 12 or 52.</think>52",
         "Could be 12 or 52. </think>\n\n52",
         "Could be 12 or 52.</think> 52",
+        "Could be 12 or 52. </think>\n52",
+        "Could be **52**</think>\n\n52",
+        "Could be 52. No <think> tags in my answer.\n</think>\n\n52",
         "Could be `12` or\n```\n52\n```\n</think>\n52",
         "Could be 12, as an open ``` shows.\n</think>\n\n52",
         "[THINK]Could be 12.[/THINK]52",
@@ -36,6 +39,11 @@ def test_reasoning_in_the_text_is_split_off(text):
         "Strip it like this:\n```python\ntext.split('</think>')[-1]\n```\nThat is all.",
         "The output is:\n```\nhmm\n</think>\n\n52\n```",
         "The tag `</think>` closes it.",
+        "The tag is **</think>**, as asked.",
+        "</think>",
+        "Use:\n\n    text = 'a</think>b'\n",
+        "~~~\nhmm\n</think>\n52\n~~~",
+        "```python\nre.sub(r'.*</think>\\s*', '', s)\nx = 'a</think>b",
         "It ends with </think> and then answers.",
         'It ends with "</think>".',
         "It looks like this: <think>hmm</think>52",
@@ -45,6 +53,10 @@ def test_reasoning_in_the_text_is_split_off(text):
 )
 def test_a_reply_that_mentions_the_tags_is_left_whole(text):
     assert split(text) is None
+
+
+def test_where_reasoning_is_expected_the_first_closing_tag_ends_it():
+    assert unopened_reasoning("```\nso </think> it is 52", expected=True).answer == "it is 52"
 
 
 @given(st.text(alphabet="ab .\n", max_size=30), st.text(alphabet="ab .\n`</>think", max_size=30))

@@ -81,7 +81,9 @@ async def test_gemmas_reasoning_with_no_parser_is_never_an_answer(server, connec
         ("openai", lambda: chat_completion({"content": None, "refusal": "I can't."})),
         (
             "openai",
-            lambda: web.json_response({"choices": [{"finish_reason": "content_filter: X"}]}),
+            lambda: web.json_response(
+                {"choices": [{"finish_reason": "content_filter: X", "message": None}]}
+            ),
         ),
         ("openai", lambda: refusal("The response was filtered", code="content_filter")),
         ("openai", lambda: refusal("Your prompt was flagged as potentially violating our policy")),
@@ -99,10 +101,18 @@ async def test_a_refusal_or_a_filter_is_one_kind_of_reply_everywhere(server, con
     assert (completion.reply.stop_reason, completion.attempts) == ("refusal", 1)
 
 
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        "what is a content filter?",
+        "{'content': 'Failed to parse input at pos 3'}",
+        '"Your request was rejected as a result of our safety system"',
+    ],
+)
 @served
-async def test_an_error_that_quotes_talk_of_filters_is_no_refusal(server, connect):
-    server.answer = but_for_checks(lambda: refusal("bad message: what is a content filter?"))
-    [fault] = await connect().ask_all(["what is a content filter?"])
+async def test_an_error_that_quotes_the_conversation_is_never_a_reply(server, connect, quoted):
+    server.answer = but_for_checks(lambda: refusal(f"bad message: {quoted}"))
+    [fault] = await connect().ask_all([quoted])
     assert "refused the request" in str(fault)
 
 
@@ -110,6 +120,9 @@ async def test_an_error_that_quotes_talk_of_filters_is_no_refusal(server, connec
     "answer",
     [
         lambda: chat_completion({"content": "Half"}, "model_length"),
+        lambda: refusal(
+            "No", code="json_validate_failed", failed_generation="max completion tokens reached"
+        ),
         lambda: refusal("Could not finish the message because max_tokens or model output limit"),
     ],
 )
@@ -217,9 +230,12 @@ async def test_a_crowded_server_is_sent_less(server, connect, answer, least_wait
     assert now() - began >= least_wait
 
 
+@pytest.mark.parametrize(
+    "answer", [lambda: gemini_429("Day"), lambda: refusal("Rate limit: free-models-per-day", 429)]
+)
 @served
-async def test_a_quota_that_names_a_day_takes_the_venue_out(server, connect):
-    server.answer = lambda _: gemini_429("Day")
+async def test_a_quota_that_names_a_day_takes_the_venue_out(server, connect, answer):
+    server.answer = lambda _: answer()
     with pytest.raises(VenueOut, match="out of credit"):
         await connect().ask("hello")
 
@@ -272,3 +288,30 @@ async def test_an_option_that_the_server_refuses_is_named_as_a_setting(
     server.answer = lambda body: refusal(said) if field in body else None
     with pytest.raises(VenueOut, match=f"refuses a setting.*{said}"):
         await connect(kind="openai").ask("hello", **option)
+
+
+@served
+async def test_a_server_that_can_parse_nothing_fails_its_check(server, connect):
+    server.answer = lambda _: error(500, "server_error", "Failed to parse input at pos 0: OK")
+    with pytest.raises(VenueDown, match="Failed to parse"):
+        await connect().check()
+
+
+@served
+async def test_another_date_than_the_one_asked_for_is_another_model(server, connect):
+    server.model = "gpt-4o-2024-05-13"
+    server.answer = lambda _: chat_completion({"content": "OK"}, model="gpt-4o-2024-08-06")
+    with pytest.raises(VenueDown, match="another model answered"):
+        await connect(kind="openai", model="gpt-4o", served_as=server.model).check()
+
+
+@served
+async def test_any_name_that_is_listed_for_the_same_weights_is_the_model(server, connect):
+    roots = {"primary": "w", "test-model": "w", "adapter": "lora"}
+    cards = [{"id": name, "root": root} for name, root in roots.items()]
+    server.routes["/v1/models"] = lambda: web.json_response({"data": cards})
+    server.answer = lambda _: chat_completion({"content": "OK"}, model="primary")
+    await connect().check()
+    server.answer = lambda _: chat_completion({"content": "OK"}, model="adapter")
+    with pytest.raises(VenueDown, match="another model answered"):
+        await connect().check()

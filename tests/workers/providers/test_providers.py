@@ -148,6 +148,10 @@ def test_missing_counts_are_unknown_not_zero(usage):
     assert provider().tokens(usage) is None
 
 
+def test_a_total_alone_gives_the_output():
+    assert provider().tokens({"prompt_tokens": 20, "total_tokens": 50}) == Tokens(20, output=30)
+
+
 @pytest.mark.parametrize("arguments", ["", "[]", "{not json", '{"a": NaN}', '{"a": 1e999}', None])
 def test_broken_arguments_are_shown_to_the_bench_and_the_history_stays_valid(arguments):
     reply, _ = read(

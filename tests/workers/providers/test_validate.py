@@ -92,3 +92,10 @@ def test_sampling_left_to_servers_that_differ_is_named():
 def test_the_head_can_validate_without_an_http_stack():
     code = "import sys, workers.providers.validate; print({'aiohttp', 'httpx'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_thinking_body_may_set_thinking_and_nothing_else():
+    body = {"think": False, "options": {"temperature": 2}, "api_key": "k", "n": 2}
+    refusals = validate(venue(thinking_body={"off": body}), model()).refusals
+    named = [refusal.split()[0].removeprefix("thinking_body.off.") for refusal in refusals]
+    assert named == ["options.temperature", "api_key", "n"]

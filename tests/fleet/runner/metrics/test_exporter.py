@@ -145,6 +145,7 @@ def test_a_busy_port_gives_one_warning_and_is_taken_when_it_comes_free(lab, port
     assert Scrape(port).total("conversations_total", cell="busy-2") == 4
 
 
+@pytest.mark.slow
 def test_the_runner_stays_for_one_more_scrape_and_holds_up_no_command(cold_lab, port):
     cold_lab.serve()
     place = RunnerAddress(None)
