@@ -1,4 +1,4 @@
-"""Download a SmolLM2 model and write it as an 8-bit GGUF file, without torch.
+"""Download a SmolLM2 or dense Granite 4 model and write it as an 8-bit GGUF file, without torch.
 
 Usage: make_gguf.py REPOSITORY OUTPUT
 """
@@ -19,6 +19,9 @@ from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 
 Weights = NDArray[np.float32]
+
+FAMILIES = {"llama": ("llama", "smollm"), "granitemoehybrid": ("granite", "dbrx")}
+"""llama.cpp's names for the architecture and the pre-tokenizer of each `model_type`."""
 
 
 def read_weights(path: Path) -> Iterator[tuple[str, Weights]]:
@@ -45,6 +48,20 @@ def interleave_rotary(weights: Weights, head_size: int) -> Weights:
     return weights[np.add.outer(head_starts, within_head).ravel()]
 
 
+def read_layers(path: Path, head_size: int) -> Iterator[tuple[str, Weights]]:
+    """Each layer under its name in Llama, and laid out for llama.cpp."""
+    for name, weights in read_weights(path):
+        layer = name.removesuffix(".weight").replace("shared_mlp.output_linear", "mlp.down_proj")
+        if layer.endswith(("q_proj", "k_proj")):
+            yield layer, interleave_rotary(weights, head_size)
+        elif layer.endswith(joined := "shared_mlp.input_linear"):
+            gate, up = np.split(weights, 2)
+            yield layer.replace(joined, "mlp.gate_proj"), gate
+            yield layer.replace(joined, "mlp.up_proj"), up
+        else:
+            yield layer, weights
+
+
 def write_shape(writer: gguf.GGUFWriter, config: dict[str, Any], head_size: int) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
@@ -57,16 +74,24 @@ def write_shape(writer: gguf.GGUFWriter, config: dict[str, Any], head_size: int)
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_dimension_count(head_size)
     writer.add_rope_freq_base(config["rope_theta"])
+    if writer.arch == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
 
-def write_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
+def write_tokenizer(writer: gguf.GGUFWriter, folder: Path, pre_tokenizer: str) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     tokens = {number: token for token, number in tokenizer["model"]["vocab"].items()}
+    tokens |= {added["id"]: added["content"] for added in tokenizer["added_tokens"]}
     types = [gguf.TokenType.NORMAL] * len(tokens)
     for added in tokenizer["added_tokens"]:
-        types[added["id"]] = gguf.TokenType.CONTROL
+        # A control token is left out of a reply's text, where a parser must find <tool_call>.
+        hidden = added["special"]
+        types[added["id"]] = gguf.TokenType.CONTROL if hidden else gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(pre_tokenizer)
     writer.add_token_list([tokens[number] for number in range(len(tokens))])
     writer.add_token_types(types)
     writer.add_add_bos_token(False)
@@ -77,13 +102,11 @@ def convert(folder: Path, output: Path) -> None:
     config = json.loads((folder / "config.json").read_bytes())
     head_size = config["hidden_size"] // config["num_attention_heads"]
     names = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    writer = gguf.GGUFWriter(output, "llama")
+    architecture, pre_tokenizer = FAMILIES[config["model_type"]]
+    writer = gguf.GGUFWriter(output, architecture)
     write_shape(writer, config, head_size)
-    write_tokenizer(writer, folder)
-    for name, weights in read_weights(folder / "model.safetensors"):
-        layer = name.removesuffix(".weight")
-        if layer.endswith(("q_proj", "k_proj")):
-            weights = interleave_rotary(weights, head_size)
+    write_tokenizer(writer, folder, pre_tokenizer)
+    for layer, weights in read_layers(folder / "model.safetensors", head_size):
         types = gguf.GGMLQuantizationType
         stored_as = types.Q8_0 if weights.ndim > 1 else types.F32
         packed = gguf.quantize(weights, stored_as)
@@ -95,7 +118,7 @@ def convert(folder: Path, output: Path) -> None:
 
 
 def main(repository: str, output: str) -> None:
-    wanted = ["config.json", "tokenizer*.json", "model.safetensors"]
+    wanted = ["config.json", "tokenizer*.json", "chat_template.jinja", "model.safetensors"]
     partial = Path(f"{output}.partial")
     partial.parent.mkdir(parents=True, exist_ok=True)
     convert(Path(snapshot_download(repository, allow_patterns=wanted)), partial)

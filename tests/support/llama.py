@@ -1,26 +1,19 @@
-"""A real llama-server with SmolLM2, as scripts/install-llama leaves them."""
+"""A real llama-server, as scripts/install-llama leaves it."""
 
 import contextlib
-import socket
-import subprocess
-import tempfile
-import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import httpx
-import pytest
 
-TOOLS = Path(__file__).parents[2] / ".tools"
-PROGRAM = TOOLS / "llama" / "bin" / "llama-server"
-WEIGHTS = TOOLS / "smollm2.gguf"
-START_SECONDS = 120
+from tests.support.programs import require, serving
+
+PROGRAM = "llama/bin/llama-server"
 
 
 @dataclass(frozen=True)
 class LlamaServer:
     root: str
-    model: str = "smollm2"
+    model: str
 
     @property
     def url(self):
@@ -42,37 +35,14 @@ class LlamaServer:
 
 
 @contextlib.contextmanager
-def llama_server(*extra_args, slots=1, context=2048):
-    """Serve the model as "smollm2", with `context` tokens for each slot."""
-    if not (PROGRAM.exists() and WEIGHTS.exists()):
-        pytest.skip("llama-server or its model is missing: run scripts/install-llama")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = LlamaServer(f"http://127.0.0.1:{port}")
-    command = [
-        *(PROGRAM, "--model", WEIGHTS, "--alias", server.model, "--offline", "--metrics"),
-        *("--host", "127.0.0.1", "--port", port, "--threads", 1),
+def llama_server(*extra_args, model="smollm2", slots=1, context=2048):
+    """Serve a model of .tools/ under its name, with `context` tokens for each slot."""
+    require("install-llama", PROGRAM, "smollm2.gguf")
+    require("install-conformance", f"{model}.gguf")
+    with serving(
+        *(PROGRAM, "--model", f"{model}.gguf", "--alias", model, "--offline", "--metrics"),
+        *("--host", "127.0.0.1", "--port", 0, "--threads", 1),
         *("--parallel", slots, "--ctx-size", slots * context, *extra_args),
-    ]
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as process,
-    ):
-        try:
-            if not _becomes_ready(server, process):
-                log.seek(0)
-                pytest.fail(f"llama-server did not start:\n{log.read()[-2000:].decode()}")
-            yield server
-        finally:
-            process.kill()
-
-
-def _becomes_ready(server, process):
-    deadline = time.monotonic() + START_SECONDS
-    with httpx.Client(trust_env=False) as http:
-        while process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(httpx.TransportError):
-                if http.get(f"{server.root}/health").is_success:
-                    return True
-            time.sleep(0.1)
-    return False
+        ready="/health",
+    ) as root:
+        yield LlamaServer(root, model)
