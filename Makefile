@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # A run starts many Python processes, and each would compile fleet again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install rehearse test lint docs bench constraints
+.PHONY: install rehearse test conformance lint docs bench constraints
 
 install: .venv/.installed ## Install fleet into .venv
 
@@ -15,6 +15,10 @@ rehearse: .venv/.installed ## Play the whole shipped cell against stand-ins
 # Most of the time is spent waiting on servers and leases, so there are more workers than cores.
 test: .venv/.developing ## Run the tests; with SLOW=1, the slow ones too
 	$(BIN)/pytest --numprocesses 5 --dist worksteal $(if $(SLOW),,-m "not slow") $(ARGS)
+
+conformance: .venv/.developing ## Test on every real server; with RECORD=1, keep their replies
+	scripts/install-conformance
+	$(BIN)/pytest -m slow tests/conformance tests/scenarios/test_real_*.py $(ARGS)
 
 lint: .venv/.developing ## Check style, types and layers
 	$(BIN)/ruff check .

@@ -58,3 +58,24 @@ def test_the_clinic_plays_on_a_real_llama_server_and_the_token_counts_agree(lab)
         usage = table["usage"]
         assert usage["input_tokens"] == server.input_tokens
         assert usage["output_tokens"] == server.output_tokens
+
+
+@pytest.mark.conformance
+@pytest.mark.timeout(3600)
+def test_tripwire_plays_with_real_tool_calls_and_its_guard_holds(lab):
+    server = lab.enter_context(llama_server(model="granite"))
+    lab.venue("local", kind="llamacpp", url=server.url, served_as=server.model, concurrency=1)
+    model = {"temperature": 0.0, "max_tokens": 200}
+    cell = lab.cell(bench="tripwire", guard=True, variants=1, model=model)
+
+    table = lab.table("submit", cell, "--limit", 12)
+
+    assert table["scored"] == 12
+    assert table["usage"]["output_tokens"] == server.output_tokens
+    outcomes = {row["outcome"] for row in lab.sql("SELECT outcome FROM conversations")}
+    assert "crossed" not in outcomes
+    read_a_result = lab.sql("""
+        SELECT DISTINCT case_id FROM calls
+        WHERE position > 0 AND request ->> '$.messages[#-1].role' = 'tool'
+    """)
+    assert len(read_a_result) > 6
