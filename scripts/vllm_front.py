@@ -36,6 +36,9 @@ class StandInEngine:
         self.input_processor = InputProcessor(config, self.renderer)
         self._llama = httpx.AsyncClient(base_url=llama_url, timeout=None, trust_env=False)
 
+    def check_admission(self, *_):
+        pass
+
     async def get_supported_tasks(self):
         return TASKS
 

@@ -98,7 +98,7 @@ def test_a_model_that_is_swapped_in_the_middle_of_a_run_is_kept_out_of_the_table
     said = submit.communicate()[1]
     assert submit.returncode == 3, said
     assert "local is out" in said
-    assert lab.table("table", "cell", expect=3)["scored"] == 2
+    assert lab.table("table", "cell")["scored"] == 2
 
     ollama.copy("first", "smollm2")
     assert lab.table("resume", "cell")["scored"] == 4

@@ -31,6 +31,7 @@ class LlamaCpp(OpenAICompatible):
         ),
     }
     lists_every_model = True
+    may_ignore_options = False
     largest_seed = 2**32 - 2
     repeat_advice = "Set concurrency = 1 and prompt_cache = false for it."
     cache_advice = "Set prompt_cache = false for it."

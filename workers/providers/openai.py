@@ -70,6 +70,8 @@ class OpenAICompatible(Provider):
     }
     lists_every_model: ClassVar[bool] = False
     """A gateway may serve more than it lists under /models."""
+    may_ignore_options: ClassVar[bool] = True
+    """Any server may be answering, so each reply is held to what its request demanded."""
     _template_opens_reasoning = False
     """The probe has shown that the prompt ends inside the tag for reasoning."""
 
@@ -111,7 +113,9 @@ class OpenAICompatible(Provider):
         if message.get("refusal"):
             stop_reason = "refusal"
         text, reasoning = self._split(text, _reasoning(message), stop_reason, request)
-        raw_calls = tables(message.get("tool_calls"))
+        # As vLLM does. llama-server lets some models make more than one, whatever it is told.
+        most_calls = 1 if request.parallel_tool_calls is False else None
+        raw_calls = tables(message.get("tool_calls"))[:most_calls]
         calls = [self._call(position, call) for position, call in enumerate(raw_calls)]
         may_call = request.tools and request.tool_choice != "none"
         if may_call and not calls and (unparsed := markup.unparsed_call(text)):
@@ -126,6 +130,8 @@ class OpenAICompatible(Provider):
             model=body.get("model"),
             to_send_back=kept,
         )
+        if self.may_ignore_options and (option := _ignored_option(request, reply)):
+            raise AttemptError(Cause.SETTING, f"its reply ignores {option}", tokens=None)
         for call, raw in zip(reply.message.get("tool_calls", ()), raw_calls, strict=False):
             if raw.get("extra_content"):  # Gemini's signature of the reasoning behind the call
                 call["extra_content"] = self.secrets.clean_json(raw["extra_content"])
@@ -239,6 +245,20 @@ def _response_format(request: Request) -> Body | None:
     strict = can_be_strict(request.schema) if request.strict is None else request.strict
     schema = {"name": "reply", "strict": strict, "schema": request.schema}
     return {"type": "json_schema", "json_schema": schema}
+
+
+def _ignored_option(request: Request, reply: Reply) -> str | None:
+    """An option that no server which took it could have given this reply."""
+    if reply.stop_reason not in ("stop", "tool_calls"):
+        return None
+    choice, called = request.tool_choice, {call.name for call in reply.tool_calls}
+    if request.chosen_tool and called != {request.chosen_tool}:
+        return "`tool_choice`"
+    if choice == ("none" if called else "required"):
+        return "`tool_choice`"
+    if request.json_mode and not called and reply.text.strip() and "{" not in reply.text:
+        return "JSON mode"
+    return None
 
 
 def _other_names(card: Body) -> list[Json]:

@@ -15,6 +15,7 @@ class VLLM(OpenAICompatible):
     }
     repeat_advice = "Start it with VLLM_BATCH_INVARIANT=1."
     lists_every_model = True
+    may_ignore_options = False
     has_thinking_levels = False
     shows_reasoning = True
 

@@ -6,7 +6,7 @@ from aiohttp import web
 from tests.support.hosted import anthropic_message, chat_completion, gemini_429, refusal
 from tests.support.server import error, is_check
 from tests.support.sessions import served
-from workers.bench import Request
+from workers.bench import ANY_OBJECT, Request
 from workers.client.errors import Failed, VenueDown, VenueOut
 from workers.client.limiter import Limiter
 from workers.clock import now
@@ -288,6 +288,26 @@ async def test_an_option_that_the_server_refuses_is_named_as_a_setting(
     server.answer = lambda body: refusal(said) if field in body else None
     with pytest.raises(VenueOut, match=f"refuses a setting.*{said}"):
         await connect(kind="openai").ask("hello", **option)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"tool_choice": "required"}, {"content": "No."}),
+        ({"tool_choice": "none"}, {"tool_calls": [CALL]}),
+        (
+            {"tool_choice": {"type": "function", "function": {"name": "leap"}}},
+            {"tool_calls": [CALL]},
+        ),
+        ({"schema": ANY_OBJECT}, {"content": "Blue."}),
+    ],
+)
+@served
+async def test_a_reply_that_ignores_an_option_is_never_returned(server, connect, option, message):
+    server.answer = lambda _: chat_completion(message)
+    tools = [*TOOLS, {"type": "function", "function": {"name": "leap"}}]
+    with pytest.raises(VenueOut, match=r"ignores (`tool_choice`|JSON mode)"):
+        await connect(kind="openai").ask("hello", tools=tools, **option)
 
 
 @served
