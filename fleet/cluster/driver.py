@@ -12,7 +12,13 @@ from typing import Any, Literal
 from fleet.cluster.membership import load_member, token_path
 from fleet.cluster.network import Route, accepts_connections, route_to, split_address
 from fleet.cluster.nodes import ClusterMisconfigured, ClusterUnreachable, Node, newest
-from fleet.cluster.start import HeadClient, private_ray, start_driver, start_embedded
+from fleet.cluster.start import (
+    HeadClient,
+    leave_out_services,
+    private_ray,
+    start_driver,
+    start_embedded,
+)
 from fleet.home import short_hash
 
 
@@ -99,6 +105,7 @@ def connected(address: str | None) -> Iterator[Cluster]:
     with private_ray(token) as scratch:
         import ray
 
+        leave_out_services()
         try:
             head = _join(route) if route else start_embedded(scratch)
             yield Cluster(head, embedded=not route)

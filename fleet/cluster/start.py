@@ -52,6 +52,8 @@ QUIET_RAY = {
 BUSY_LOAD_PER_CORE = 6
 DASHBOARD_AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
 UNUSED_PORT = -1
+UNUSED_SERVICES = ("start_api_server", "start_monitor")
+"""The dashboard's server, which even when it is off holds the usage reporter; the autoscaler."""
 OTHER_CLUSTER_VARIABLES = (
     "RAY_ADDRESS",
     "RAY_AUTH_TOKEN",
@@ -85,6 +87,16 @@ def private_ray(token: str | None = None) -> Iterator[Path]:
         os.environ[REAL_HOME] = str(Path.home())
         os.environ.update(QUIET_RAY, HOME=str(home), TMPDIR=str(scratch))
         yield scratch
+
+
+def leave_out_services() -> None:
+    """Keep an embedded cluster from starting processes that fleet never calls.
+
+    Each imports all of Ray, and together they are half of its start.
+    """
+    node_class = _private("_private.node").Node
+    for starter in UNUSED_SERVICES:
+        setattr(node_class, starter, lambda *_, **__: None)
 
 
 def start_embedded(scratch: Path) -> HeadClient:
