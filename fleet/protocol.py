@@ -100,6 +100,8 @@ class Job(Payload):
     """Its place in the queue; lower goes first."""
     limit: int | None = None
     reuse: bool = False
+    share_draws: bool = False
+    """The conversations of one unit and trial share their draws."""
     cap: int | None = None
     """Replaces the venues' caps. Only `fleet speed` sets it."""
     patience: float | None = None

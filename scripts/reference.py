@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from fleet.cli import main
 from fleet.config.cell import CellSettings, RunSettings, WatchRule
+from fleet.config.files import keys_of
 from fleet.config.schemas import schema_files
 from fleet.config.venues import ClusterSettings
 from scripts.surface import SNAPSHOT, surface
@@ -28,7 +29,7 @@ BLOCK = re.compile(r"(<!-- generated: ([\w.]+) -->\n).*?(<!-- end -->)", re.DOTA
 
 def keys(model: type[BaseModel]) -> str:
     rows = ["| Key | Default | Meaning |", "|---|---|---|"]
-    for name, field in model.model_fields.items():
+    for name, field in keys_of(model).items():
         plain = isinstance(field.default, str | int | float)
         default = f"`{json.dumps(field.default)}`" if plain else "required" * field.is_required()
         rows.append(f"| `{name}` | {default} | {' '.join(str(field.description).split())} |")

@@ -14,6 +14,7 @@ from typing import Any
 
 from workers.bench import Bench, Case, Json, Result
 from workers.blame import blame
+from workers.client.draws import Drawer
 from workers.client.errors import Failed, Misuse, VenueDown
 from workers.client.recording import (
     DEFAULT_MAX_CALLS,
@@ -34,12 +35,14 @@ async def play(
     max_calls: int = DEFAULT_MAX_CALLS,
     max_idle: float = DEFAULT_MAX_IDLE,
     on_growth: Callable[[int], None] | None = None,
+    drawer: Drawer | None = None,
 ) -> Conversation:
     """Play a case to its end. Raises `VenueDown` if the venue, not the case, was at fault.
 
     `on_growth` is told roughly how many bytes each recorded call adds to what is held.
+    `complete` is asked only for the replies that `drawer` does not find.
     """
-    model = RecordingModel(complete, trial, max_calls, max_idle, on_growth)
+    model = RecordingModel(complete, trial, max_calls, max_idle, on_growth, drawer)
     started_at = time.time()
     try:
         async with model.watched():

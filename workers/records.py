@@ -31,6 +31,8 @@ class Completion:
     reused: bool = False
     seconds: float = 0.0
     attempts: int = 1
+    source: str | None = None
+    """For a reply that was reused without proof: the cell that it is from, or `OWN_UNIT`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,8 @@ class Call:
     """The request, whole or in pieces that it shares with the conversation's other calls."""
     reply: str
     completion: Completion
+    unanswered: int = 0
+    """How often its conversation had made the same request, and got no reply."""
 
     @property
     def request(self) -> str:

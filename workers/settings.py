@@ -15,6 +15,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     field_validator,
@@ -82,6 +83,7 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         hide_input_in_errors=True,
         use_attribute_docstrings=True,
+        serialize_by_alias=True,
     )
 
 
@@ -92,6 +94,8 @@ class ModelSettings(Settings):
     """The `model` of the venues that may play the cell."""
     seed: Annotated[int, Field(ge=0)] | None = None
     """Trial n uses this plus n."""
+    seed_by: Literal["cell", "unit"] = "cell"
+    """With `unit`, each unit and trial gets a seed of its own, hashed from `seed`."""
     temperature: Annotated[float, Field(ge=0)] | None = None
     """Sampling temperature."""
     top_k: Annotated[int, Field(ge=0)] | None = None
@@ -104,6 +108,18 @@ class ModelSettings(Settings):
     """The longest reply, thinking included."""
     thinking: Thinking = "off"
     """How much the model reasons before it answers."""
+
+    @property
+    def left_to_server(self) -> list[str]:
+        """The sampling keys that are not set. At temperature 0, none can change a reply."""
+        return [key for key in SAMPLING if getattr(self, key) is None and self.temperature != 0]
+
+    @field_validator("seed_by")
+    @classmethod
+    def _has_a_seed(cls, value: str, info: ValidationInfo) -> str:
+        if value == "unit" and info.data.get("seed", 0) is None:
+            raise ValueError("needs a `seed` to hash")
+        return value
 
 
 class Price(Settings):

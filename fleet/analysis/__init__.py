@@ -2,7 +2,7 @@
 
 Opening a cell   sandbox (the database), rows (which rows count), views (a cell as SQL)
 Rates            conditions -> tally -> intervals, for tables, comparisons and watch
-Conversations    conversations (find, show, verdict), adhoc (a user's own SQL)
+Conversations    conversations (find, show, verdict), adhoc (a user's own SQL), stored (as records)
 Slices           agreement, parity, timings
 Trust            caveats, integrity (verify)
 """

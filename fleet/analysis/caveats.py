@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 
 from fleet.analysis.agreement import known_parity_differences
 from fleet.analysis.conditions import Conditions, Question
@@ -13,10 +13,15 @@ from fleet.analysis.sandbox import identifier, named_query
 from fleet.analysis.tally import RateEstimate
 from fleet.analysis.views import OpenCell
 from fleet.store import ledger
+from fleet.store.atomic import write_atomically
+from fleet.store.cell import StoredCell
 from fleet.store.manifest import Hashes
 from fleet.store.results import REHEARSAL
 from fleet.text import commonest, counted
 from workers.bench import Rate
+from workers.client.draws import OWN_UNIT
+from workers.providers.base import provider_class
+from workers.settings import KINDS
 
 LISTED = 3
 """How many causes or files are named before the rest are counted."""
@@ -24,7 +29,11 @@ REHEARSAL_CAVEAT = (
     "Rehearsal: no model answered. A stand-in did, so these figures say nothing of any model."
 )
 INHERITED_FILE = "inherited.txt"
-"""A replayed cell's file of caveats on the run whose replies it holds, one to a line."""
+"""A cell's file of caveats on the runs whose replies it holds, one to a line."""
+TAKEN = ", whose replies it took: "
+FEWER_DRAWS = (
+    "The intervals allow for that, but with fewer draws a rare slip is less likely to be seen."
+)
 ORIGINS = {
     "imported": "Imported: these conversations were played outside fleet.",
     "replayed": "Replayed: these conversations were scored again from stored replies.",
@@ -65,7 +74,9 @@ def cell_caveats(cell: OpenCell) -> list[str]:
         *_replies(cell),
         *damage(cell),
         *_broken_reuse(cell),
-        *_inherited(cell),
+        *_sources(cell),
+        *_one_seed(cell),
+        *_inherited_and_due(cell),
         *_venues_out_of_parity(cell),
         *_firings(cell),
         *filter(None, [cell.manifest.bench.note]),
@@ -75,7 +86,33 @@ def cell_caveats(cell: OpenCell) -> list[str]:
 def inherited_caveats(cell: OpenCell) -> list[str]:
     """The caveats that a replay of the cell inherits, as it could not work them out itself."""
     own = (*_venues_out_of_parity(cell), *_firings(cell))
-    return [*_inherited(cell), *(f"From {cell.name}, as it was scored then: {n}" for n in own)]
+    return [
+        *_inherited(cell.stored),
+        *(f"From {cell.name}, as it was scored then: {n}" for n in own),
+    ]
+
+
+def source_caveats(cell: OpenCell, playing: Container[str]) -> list[str]:
+    """The caveats that hold for a cell that takes this one's replies, and plays on these venues."""
+    own = [*_inherited_and_due(cell), *_venues_out_of_parity(cell), *_firings(cell)]
+    own += [_reuse_ended(*pair) for pair in _served_by_broken_reuse(cell).items() if pair[1]]
+    if OWN_UNIT in cell.sources:
+        own.append(f"It shared replies within units. {FEWER_DRAWS}")
+    if cell.counts.rejected:
+        rejected = counted(cell.counts.rejected, "conversation")
+        own.append(f"It rejected {rejected}. A request that a venue rejected was asked again.")
+    for name, venue in cell.manifest.venues.items():
+        if name not in playing:
+            weights = venue.identity.get("root") or venue.identity.get("served_as")
+            own.append(f"{name} played it with {weights}, and is not one of this cell's venues.")
+    return [f"From {cell.stored.name}{TAKEN}{caveat}" for caveat in own]
+
+
+def inherit(cell: StoredCell, caveats: Iterable[str]) -> None:
+    """Add to the caveats that a cell carries from others."""
+    path = cell.folder / INHERITED_FILE
+    if kept := dict.fromkeys([*_inherited(cell), *caveats]):
+        write_atomically(path, "\n".join(kept).encode())
 
 
 def provenance(cell: OpenCell) -> Iterator[str]:
@@ -188,9 +225,17 @@ def _sets(keys: Mapping[str, Hashable]) -> str | None:
     return "; ".join(map(", ".join, alike.values())) if len(alike) > 1 else None
 
 
-def _inherited(cell: OpenCell) -> list[str]:
-    path = cell.stored.folder / INHERITED_FILE
+def _inherited(cell: StoredCell) -> list[str]:
+    path = cell.folder / INHERITED_FILE
     return path.read_text("utf-8", "replace").splitlines() if path.is_file() else []
+
+
+def _inherited_and_due(cell: OpenCell) -> Iterator[str]:
+    """A source's caveats are kept when it is opened, but hold only while it has given a reply."""
+    for caveat in _inherited(cell.stored):
+        source, taken, _ = caveat.removeprefix("From ").partition(TAKEN)
+        if not taken or source in cell.sources:
+            yield caveat
 
 
 def _causes(cell: OpenCell) -> Iterator[str]:
@@ -222,22 +267,50 @@ def _replies(cell: OpenCell) -> Iterator[str]:
         yield f"{what} in {count:,} of the {cell.counts.scored:,} scored, {rest}"
 
 
-def _broken_reuse(cell: OpenCell) -> Iterator[str]:
+def _served_by_broken_reuse(cell: OpenCell) -> dict[str, int]:
+    """For each venue that was caught not repeating itself, the conversations that reuse served."""
     broken = [name for name, venue in cell.manifest.venues.items() if venue.reuse_broken]
-    if not broken:
-        return
-    venues = cell.sandbox.records(named_query("venues", rows=cell.brief))
+    venues = cell.sandbox.records(named_query("venues", rows=cell.brief)) if broken else []
     reused = {venue["venue"]: venue["reused"] for venue in venues}
-    for name in broken:
-        served = counted(reused.get(name, 0), "conversation")
-        note = (
-            f"{name} answered a repeated request differently, so reuse ended there. Reuse had "
-            f"served {served} on it."
-        )
-        if reused.get(name):
+    return {name: reused.get(name, 0) for name in broken}
+
+
+def _broken_reuse(cell: OpenCell) -> Iterator[str]:
+    for name, served in _served_by_broken_reuse(cell).items():
+        if not served and cell.manifest.run.reuse == "unit":
+            continue
+        note = _reuse_ended(name, served)
+        if served:
             file = shlex.quote(f"{cell.stored.name.removesuffix(REHEARSAL)}.toml")
             note += f" To play them again, submit {file} with `--redo reused`."
         yield note
+
+
+def _reuse_ended(venue: str, served: int) -> str:
+    return (
+        f"{venue} answered a repeated request differently, so reuse ended there. Reuse had "
+        f"served {counted(served, 'conversation')} on it."
+    )
+
+
+def _sources(cell: OpenCell) -> Iterator[str]:
+    others = dict(cell.sources)
+    if shared := others.pop(OWN_UNIT, 0):
+        yield f"In {counted(shared, 'call')}, a reply was shared within a unit. {FEWER_DRAWS}"
+    if others:
+        listed = ", ".join(f"{calls:,} from {name}" for name, calls in others.items())
+        yield f"Replies were taken from other cells, whose luck it shares: {listed}."
+
+
+def _one_seed(cell: OpenCell) -> Iterator[str]:
+    manifest, model = cell.manifest, cell.manifest.model
+    kinds = {venue.identity.get("kind") for venue in manifest.venues.values()} & set(KINDS)
+    was_sent = any("seed" not in provider_class(str(kind)).ignored_keys for kind in kinds)
+    if was_sent and model.seed is not None and model.seed_by == "cell" and model.temperature != 0:
+        yield (
+            f"Every unit was played under seed {model.seed}, so the intervals hold for that seed "
+            'only. seed_by = "unit" in [model] gives each its own.'
+        )
 
 
 def _venues_out_of_parity(cell: OpenCell) -> Iterator[str]:

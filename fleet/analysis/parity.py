@@ -313,11 +313,11 @@ def _identity_causes(
 
     model = b.cell.manifest.model
     left, right = ours.get("sampling", {}), theirs.get("sampling", {})
-    for key in (key for key in left if getattr(model, key, None) is None):
+    for key in (key for key in left if key in model.left_to_server or key not in SAMPLING):
         if right.get(key, left[key]) != left[key]:
             where = "in [model]" if key in SAMPLING else "alike on both servers"
             yield f"Sampling defaults: {key} is {both(left[key], right[key])}. Set it {where}."
-    unset = ", ".join(key for key in SAMPLING if getattr(model, key) is None)
+    unset = ", ".join(model.left_to_server)
     if unset and not (left and right) and ours.get("kind") != theirs.get("kind"):
         yield f"Sampling defaults: the cell leaves {unset} to unlike servers. Set them in [model]."
     labels = dict(IDENTITY_LABELS)

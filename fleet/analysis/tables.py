@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -125,6 +125,8 @@ class CellTable:
     crossings: list[Crossing]
     pass_k: list[PassRate]
     notes: list[str]
+    sources: dict[str, int] = field(default_factory=dict)
+    """The calls whose replies came from each other cell, or from their own unit."""
 
     def to_json(self) -> dict[str, Any]:
         plain = asdict(self)
@@ -227,6 +229,7 @@ def tabulate(cell: OpenCell, question: Question) -> CellTable:
             *_cost_caveats(usage, manifest.origin),
             *ledger_caveats(cell),
         ],
+        sources=cell.sources,
     )
 
 

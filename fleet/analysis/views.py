@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TypeVar
@@ -25,6 +26,7 @@ SHARED_VIEWS = ("conversations", "turns", "calls", "verdicts")
 BRIEF = (
     *("unit", "dials", "venue", "cause", "outcome", "facts"),
     *("call_count", "reused_count", "input_tokens", "output_tokens", *REPLY_COUNTS),
+    *("taken_count", "sources"),
 )
 """All that most tables need. These are read in the same pass that checks the files."""
 VERDICT = pa.schema(
@@ -95,6 +97,15 @@ class OpenCell:
         self.counts = self.rows.counts
         self.verdicts, self.unreadable_verdicts = verdicts.read(stored)
         self._views: dict[str, str] = {}
+
+    @cached_property
+    def sources(self) -> dict[str, int]:
+        """How many calls took their reply from each source, most first. Needs `BRIEF`."""
+        calls: Counter[str] = Counter()
+        if self.rows.counted["sources"].null_count < len(self.rows.counted):
+            for listed, times in self.sandbox.rows(named_query("sources", rows=self.brief)):
+                calls.update({name: n * times for name, n in json.loads(listed).items()})
+        return dict(sorted(calls.items(), key=lambda pair: (-pair[1], pair[0])))
 
     @cached_property
     def whole(self) -> str:

@@ -33,6 +33,13 @@ pass_locations = click.make_pass_decorator(Locations)
 rehearse_option = click.option(
     "--rehearse", is_flag=True, help="Play against stand-ins on loopback, with no model."
 )
+from_option = click.option(
+    "--from",
+    "sources",
+    multiple=True,
+    metavar="CELL",
+    help="Take this cell's replies, and ask only for the rest. It may be a pattern, or repeated.",
+)
 
 
 def stacked(*options: Callable[[Any], Any]) -> Callable[[F], F]:

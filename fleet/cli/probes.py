@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from fleet.cli._shared import Locations, format_option, pass_locations, rehearse_option
+from fleet.cli._shared import Locations, format_option, from_option, pass_locations, rehearse_option
 
 size_option = click.option(
     "--size", type=click.IntRange(1), metavar="N", help="The cases in the slice. Default: 576."
@@ -23,6 +23,7 @@ def _parse_caps(_: object, __: object, given: tuple[str, ...]) -> list[int]:
 
 @click.command()
 @click.argument("cell", required=False)
+@from_option
 @rehearse_option
 @format_option(tabular=True)
 @pass_locations

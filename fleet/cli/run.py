@@ -11,6 +11,7 @@ from fleet import home
 from fleet.cli._shared import (
     Locations,
     format_option,
+    from_option,
     pass_locations,
     rehearse_option,
     stacked,
@@ -53,6 +54,7 @@ _run_options = stacked(
 @click.option(
     "--redo", type=click.Choice(["rejected", "reused"]), help="Play these conversations again."
 )
+@from_option
 @click.option("--no-reuse", is_flag=True, help="Send every request, even a repeated one.")
 @_run_options
 def submit(locations: Locations, /, no_reuse: bool, **options: Any) -> None:

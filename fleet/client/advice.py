@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleet.config.venues import venues_path
 from fleet.store.cell import StoredCell
-from fleet.store.results import Results
+from fleet.store.results import REHEARSAL, Results
 
 
 def command(*words: str, results: Path, venues: str | None = None) -> str:
@@ -23,6 +23,15 @@ def command(*words: str, results: Path, venues: str | None = None) -> str:
 def cell_command(verb: str, cell: StoredCell, *options: str) -> str:
     """`fleet VERB CELL OPTIONS`, which means this cell and no other of its name."""
     return command(verb, as_argument(cell.name), *options, results=cell.folder.parent)
+
+
+def submit_from(file: str, source: StoredCell, results: Path, venues: str | None = None) -> str:
+    """The command that plays a cell's file, and asks only what `source` has no reply to."""
+    name, is_here = source.name.removesuffix(REHEARSAL), source.folder.parent == results
+    words = ["submit", as_argument(file), f"--from={name if is_here else source.folder}"]
+    words += ["--fresh"] * (is_here and Path(file).stem == name)
+    words += ["--rehearse"] * (name != source.name)
+    return command(*words, results=results, venues=venues)
 
 
 def as_argument(name: str) -> str:

@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 
 from fleet.analysis import Rows, Sandbox
 from fleet.client import queue
-from fleet.client.advice import as_argument, cell_command, command
+from fleet.client.advice import as_argument, cell_command, command, submit_from
 from fleet.client.connection import progress_of
 from fleet.client.observer import Observer
 from fleet.client.resolve import ResolvedCell
 from fleet.errors import Refused
 from fleet.plan.cell import Plan
+from fleet.plan.draws import unusable
 from fleet.store import locks
 from fleet.store.cell import ProbeCommand, StoredCell
 from fleet.store.log import cell_log
@@ -58,7 +59,11 @@ class CellLock:
         cell, spec = self.cell, plan.manifest
         if cell.folder.exists() and (fresh or not _continues(cell, spec)):
             _require_no_probe(cell)
-            observer.notice(cell.name, f"moved the earlier results to {cell.move_aside()}.")
+            aside = cell.move_aside()
+            observer.notice(cell.name, f"moved the earlier results to {aside}.")
+            for source in entry.sources:
+                if source.folder == cell.name:
+                    source.folder = str(aside.relative_to(cell.folder.parent))
         if not cell.exists():
             StoredCell.create(cell.folder, Manifest.of(spec, order=entry), plan.cases, plan.files)
             self.created = self.first = True
@@ -75,7 +80,7 @@ class CellLock:
     def redo(self, which: Redo, observer: Observer) -> None:
         """Raise the generation of these conversations. Their rows stay, as history."""
         with Sandbox() as sandbox:
-            rows = Rows.read(self.cell, sandbox, ["venue", "reused_count"])
+            rows = Rows.read(self.cell, sandbox, ["venue", "reused_count", "sources"])
         chosen = rows.counted.filter(_to_redo(which, rows.manifest)).select(["case_id", "trial"])
         with self.cell.editing() as manifest:
             for case_id, trial in zip(*chosen.to_pydict().values(), strict=True):
@@ -141,11 +146,13 @@ def require_same(cell: StoredCell, resolved: ResolvedCell) -> None:
         differences = "".join(f"\n  {line}" for line in stored.differences(spec))
         source = [f"--from={cell.name}"] if spec.rehearsal else []
         replay = command("replay", file, *source, results=results)
+        only_new = submit_from(file, cell, results, resolved.entry.venues_file)
+        cheaply = f" {only_new} starts again, but asks only what is new."
         raise Refused(
             f"{cell.name} has results that were played with other settings:{differences}\n"
             f"Put them back, or start again with {afresh}. {cell_command('resume', cell)} goes on "
             f"with the stored ones, and {replay} scores the stored replies with the bench as it "
-            "is now."
+            f"is now.{'' if unusable(stored, spec) else cheaply}"
         )
 
 
@@ -167,9 +174,10 @@ def _continues(cell: StoredCell, spec: CellSpec) -> bool:
 
 
 def _to_redo(which: Redo, manifest: Manifest) -> pc.Expression:
-    """Reused conversations are those of the venues that broke reuse, or with none, of all."""
+    """Where a venue broke reuse, those that other venues reused on proof are left as they are."""
     if which == "rejected":
         return pc.field("status") == "rejected"
     reused = (pc.field("status") != "failed") & (pc.field("reused_count") > 0)
     broken = [name for name, venue in manifest.venues.items() if venue.reuse_broken]
-    return reused & pc.field("venue").isin(broken) if broken else reused
+    unproved = pc.field("sources").is_valid()
+    return reused & (pc.field("venue").isin(broken) | unproved) if broken else reused

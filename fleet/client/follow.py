@@ -25,11 +25,14 @@ from fleet.client.resolve import secrets_for
 from fleet.client.runner_client import RunnerClient
 from fleet.client.watch import unchecked_cases
 from fleet.errors import Exit, FleetError, Refused
+from fleet.plan.draws import unit_reuse_would_save
 from fleet.plan.work import Work
 from fleet.protocol import Ended, Job, Notice
 from fleet.store.log import cell_log
 from fleet.store.manifest import Firing
 from workers.settings import Venue
+
+WORTH_SAVING = 0.25
 
 
 def follow(
@@ -90,6 +93,7 @@ class _CellRun:
         self._manifest = lock.manifest
         self.is_rehearsal = self._manifest.rehearsal
         self._require_parity = self._manifest.run.require_parity and len(lock.venues) > 1
+        self._reuse = "off" if self._manifest.order.no_reuse else self._manifest.run.reuse
         self._log = cell_log(lock.cell)
         self._fail_fast = foreground and lock.first
         self._measures_untried = lock.first
@@ -115,7 +119,8 @@ class _CellRun:
             secrets=secrets_for(venues),
             rank=manifest.order.queued_at,
             limit=manifest.order.limit,
-            reuse=manifest.run.reuse == "verified" and not manifest.order.no_reuse,
+            reuse=self._reuse != "off",
+            share_draws=self._reuse == "unit",
             fail_fast=self._fail_fast,
             require_parity=self._require_parity,
         )
@@ -156,6 +161,7 @@ class _CellRun:
         if ended.ending == "done":
             digest_for_tables(cell)
             self._check_rules()
+            self._suggest_unit_reuse()
             if self.stopped_by_rule:
                 ended = ended.model_copy(update={"ending": "stopped"})
         found = counts(cell)
@@ -201,6 +207,15 @@ class _CellRun:
             )
         for difference in () if enforced else known_parity_differences(self._cell, list(venues)):
             self._warn(f"{difference}, and both will play. require_parity = true prevents that.")
+
+    def _suggest_unit_reuse(self) -> None:
+        saved = unit_reuse_would_save(self._cell) if self._reuse == "verified" else 0.0
+        if saved >= WORTH_SAVING:
+            self._observer.notice(
+                self._manifest.name,
+                f'reuse = "unit" in [run] would have saved about {saved:.0%} of its requests, on '
+                "any server. The manual's page on asking less says when that is sound.",
+            )
 
     def _check_rules(self) -> None:
         firings, problems = check_rules(self._cell)

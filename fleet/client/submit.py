@@ -16,6 +16,7 @@ from fleet.client.ending import Conclusion
 from fleet.client.follow import follow
 from fleet.client.observer import Observer
 from fleet.client.resolve import ResolvedCell, is_cell_file, require_watched_cells, resolve
+from fleet.client.sources import choose_sources
 from fleet.client.watch import unchecked_cases, watched_first
 from fleet.errors import Exit, FleetError, Refused
 from fleet.store.cell import StoredCell
@@ -64,28 +65,34 @@ def submit(
     fresh: bool = False,
     redo: Redo | None = None,
     reuse: bool = True,
+    sources: PathLike | Sequence[PathLike] = (),
     detach: bool = False,
     metrics: tuple[str, int] | None = None,
     observer: Observer | None = None,
 ) -> Submitted:
     """Run or continue cells, in this order, but any watched cell before its watcher.
 
-    Each is a cell's file, or the name of a stored one. `metrics` is the host and port at which to
-    serve Prometheus metrics.
+    Each is a cell's file, or the name of a stored one. `sources` replaces each cell's
+    `[run] from`. `metrics` is the host and port at which to serve Prometheus metrics.
     """
     if limit is not None and limit < 1:
         raise Refused(f"The limit must be at least 1, not {limit}.")
     if redo not in (None, *get_args(Redo)):
         raise Refused(f"Only 'rejected' or 'reused' conversations can be redone, not {redo!r}.")
+    if redo == "reused" and sources:
+        raise Refused("--redo reused asks again for what was reused, so it cannot go with --from.")
     folder = Results.at(results)
-    batch = []
-    for resolved in [resolve(cell, folder, venues, rehearse) for cell in cells]:
+    observer, batch = observer or Observer(), []
+    all_resolved = [resolve(cell, folder, venues, rehearse) for cell in cells]
+    for resolved in all_resolved:
         cell = folder.cell(resolved.plan.manifest.name)
         # What reuse served in doubt must not be served by reuse again.
-        chosen = {"limit": limit, "no_reuse": not reuse or redo == "reused"}
+        chosen: dict[str, object] = {"limit": limit, "no_reuse": not reuse or redo == "reused"}
+        if redo != "reused":
+            chosen["sources"] = choose_sources(resolved, all_resolved, folder, sources, fresh)
         batch.append(_CellToSubmit(resolved, cell, resolved.entry.model_copy(update=chosen)))
-    require_watched_cells([each.resolved for each in batch], folder)
-    return _run(batch, observer or Observer(), _Options(detach, metrics, fresh, redo))
+    require_watched_cells(all_resolved, folder)
+    return _run(batch, observer, _Options(detach, metrics, fresh, redo))
 
 
 def resume(
@@ -122,12 +129,12 @@ def _resumed(cell: StoredCell, venues: PathLike | None, reference: PathLike) -> 
     stored = cell.manifest()
     source = reference if is_cell_file(reference) else cell.name
     resolved = resolve(source, Results(cell.folder.parent), venues, stored.rehearsal)
-    kept = {"no_reuse"}
+    kept = {"no_reuse", "sources"}
     if stored.order.state in ("open", "cancelled", "stopped"):
         kept.add("limit")
     if stored.order.state == "open":
         kept.add("queued_at")
-    entry = resolved.entry.model_copy(update=stored.order.model_dump(include=kept))
+    entry = resolved.entry.model_copy(update={key: getattr(stored.order, key) for key in kept})
     return _CellToSubmit(resolved, cell, entry)
 
 

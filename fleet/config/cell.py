@@ -43,8 +43,10 @@ class RunSettings(Settings):
     """The venues that play it. Defaults to all that serve the model."""
     shard_size: Annotated[int, Field(ge=1)] = 96
     """The most conversations in one shard, and so in one file."""
-    reuse: Literal["verified", "off"] = "verified"
-    """Answer a repeated request with its first reply, on venues shown to repeat."""
+    reuse: Literal["verified", "unit", "off"] = "verified"
+    """Reuse replies on venues shown to repeat; with `unit`, also within a unit on any venue."""
+    from_: Annotated[Text | list[Text], Field(alias="from")] = []  # noqa: RUF012
+    """Cells whose replies are taken before any is asked for: names, or patterns like `lab-*`."""
     budget_usd: Dollars | None = None
     """The most that the cell may cost, over all its runs."""
     max_calls: Annotated[int, Field(ge=1)] = DEFAULT_MAX_CALLS

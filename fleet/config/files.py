@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from fleet.errors import Refused, choices, did_you_mean, explain_os_error, suggest
@@ -64,6 +65,11 @@ def validate(
         raise Refused("\n".join(dict.fromkeys(lines))) from None
 
 
+def keys_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """Its fields, by the names that a file gives them."""
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
 def dotted(key: Key) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)[1:]
 
@@ -90,7 +96,7 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
     match problem["type"]:
         case "missing":
             *table, name = problem["loc"]
-            field = _model_at(model, tuple(table)).model_fields.get(str(name))
+            field = keys_of(_model_at(model, tuple(table))).get(str(name))
             meaning = field.description if field else None
             return f"is missing. Add it{f': {meaning[0].lower()}{meaning[1:]}' if meaning else '.'}"
         case "extra_forbidden":
@@ -107,7 +113,7 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
 
 
 def _advise_on_unknown(key: Key, model: type[BaseModel]) -> str:
-    name, known = str(key[-1]), _model_at(model, key[:-1]).model_fields
+    name, known = str(key[-1]), keys_of(_model_at(model, key[:-1]))
     return (
         did_you_mean(name, known) or _right_heading(name, model) or choices(known) or "Remove it."
     )
@@ -134,7 +140,7 @@ def _right_heading(key: str, model: type[BaseModel]) -> str:
         if name == key and table is model:
             return "It may belong at the top of the file, above the first [table]."
         # Not [cluster]: an `address` in a venue is more likely meant for its `url`.
-        if name in ("model", "run") and key in table.model_fields:
+        if name in ("model", "run") and key in keys_of(table):
             return f"It may belong in [{name}]."
     return ""
 

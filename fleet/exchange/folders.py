@@ -8,9 +8,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from fleet.analysis.rows import Rows
+from fleet.analysis.stored import conversations
 from fleet.errors import Refused
 from fleet.exchange.drafts import Draft
-from fleet.exchange.stored import conversations
 from fleet.store import ledger
 from fleet.store.cases import as_case, describe, tabulate
 from fleet.store.cell import StoredCell

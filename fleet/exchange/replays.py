@@ -5,22 +5,25 @@ from __future__ import annotations
 import asyncio
 import json
 import tempfile
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from fleet.analysis import caveats
 from fleet.analysis.rows import Rows
 from fleet.analysis.sandbox import Sandbox
+from fleet.analysis.stored import conversations, read_rows
 from fleet.analysis.views import BRIEF, OpenCell
+from fleet.client.advice import submit_from
+from fleet.client.resolve import is_cell_file
 from fleet.config.cell import load_cell
 from fleet.errors import Refused
 from fleet.exchange.drafts import Draft, NewCell, unused_cell
 from fleet.exchange.folders import format_of
-from fleet.exchange.stored import conversations, read_rows
 from fleet.plan.cell import Plan, plan_cell
-from fleet.store.atomic import write_atomically
+from fleet.plan.draws import StoredDraws
 from fleet.store.cases import as_case
 from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest, changes
@@ -28,6 +31,7 @@ from fleet.store.results import REHEARSAL, CellLike, PathLike, Results, find_cel
 from fleet.text import counted
 from workers.bench import Bench, Case, Request
 from workers.blame import blame
+from workers.client.draws import OWN_UNIT, Drawer, Draws, as_draws
 from workers.client.errors import Rejected
 from workers.conversation import play, scored
 from workers.loader import BenchCode
@@ -71,7 +75,7 @@ def replay(
     unused_cell(place, name, rehearsal=was.rehearsal)
     plan = _plan(path, results, was)
     replayer = (
-        _replayer_from_calls(was, plan.manifest)
+        _replayer_from_calls(recorded, was, plan.manifest)
         if was.bench.entry
         else _replayer_from_records(was, plan)
     )
@@ -85,7 +89,10 @@ def replay(
     for cause, count in causes.most_common(CAUSES_NAMED):
         made.warnings.append(f"{counted(count, 'conversation')} rejected: {cause}")
     if UNRECORDED in causes:
-        made.warnings.append("Only a model can answer what was not recorded. Submit the cell.")
+        submit = submit_from(str(path) if is_cell_file(path) else "FILE", recorded, place.folder)
+        made.warnings.append(
+            f"Only a model can answer what was not recorded. {submit} asks it that, and no more."
+        )
     if pending := made.counts.pending:
         made.warnings.append(f"{was.name} has no recording of {counted(pending, 'conversation')}.")
     unrecorded = causes.pop(UNRECORDED, 0)
@@ -93,7 +100,7 @@ def replay(
 
 
 def _plan(path: Path, results: PathLike | None, was: Manifest) -> Plan:
-    if path.suffix == ".toml" or path.is_file():
+    if is_cell_file(path):
         return plan_cell(load_cell(path), rehearsal=was.rehearsal)
     stored = find_cell(path, results)
     if not stored.manifest().bench.entry:
@@ -113,9 +120,7 @@ def _manifest(was: Manifest, now: Manifest) -> Manifest:
 
 def _inherit_caveats(source: StoredCell, cell: StoredCell) -> None:
     with Sandbox() as sandbox:
-        inherited = caveats.inherited_caveats(OpenCell(sandbox, source, BRIEF))
-    if inherited:
-        write_atomically(cell.folder / caveats.INHERITED_FILE, "\n".join(inherited).encode())
+        caveats.inherit(cell, caveats.inherited_caveats(OpenCell(sandbox, source, BRIEF)))
 
 
 async def _play_all(plan: Plan, rows: Rows, replayer: Replayer, draft: Draft) -> Counter[str]:
@@ -149,23 +154,33 @@ def _load(code: BenchCode, scratch: str) -> Bench:
         ) from error
 
 
-def _replayer_from_calls(was: Manifest, now: Manifest) -> Replayer:
+def _replayer_from_calls(recorded: StoredCell, was: Manifest, now: Manifest) -> Replayer:
     _require_same(was, list(changes(was.model.model_dump(), now.model.model_dump(), "model.")))
+    stored = StoredDraws(recorded, OWN_UNIT) if now.run.reuse == "unit" else None
+
+    async def play_from(draws: list[Draws], bench: Bench, case: Case, trial: int) -> Conversation:
+        async def unrecorded(request: Request, trial: int) -> Completion:
+            if request.strict is None:
+                raise Rejected(UNRECORDED)
+            unstrict = replace(request, strict=None)  # as format 1 stored it
+            return await drawer.draw(request_json(unstrict), partial(unrecorded, unstrict, trial))
+
+        drawer, run = Drawer(draws), now.run
+        return await play(bench, case, trial, unrecorded, run.max_calls, run.max_idle, None, drawer)
 
     async def replayer(bench: Bench, case: Case, old: Conversation) -> Conversation:
-        # A request made twice may have had two replies, so each is given once, in order.
-        replies: dict[str, deque[Completion]] = defaultdict(deque)
-        for call in old.calls:
-            replies[call.request].append(call.completion)
-
-        async def complete(request: Request, trial: int) -> Completion:
-            # Format 1 did not record `strict`.
-            unstrict = replace(request, strict=None)
-            if not (waiting := replies[request_json(request)] or replies[request_json(unstrict)]):
-                raise Rejected(UNRECORDED)
-            return waiting.popleft()
-
-        return await play(bench, case, old.trial, complete, now.run.max_calls, now.run.max_idle)
+        if case.unit != old.case.unit and any(call.completion.source for call in old.calls):
+            raise Refused(
+                f"{case.id} is now in another unit than {was.name} had it in, and may share its "
+                "replies with the old one. The intervals would be wrong. Submit the cell instead."
+            )
+        own = as_draws(old.calls)
+        new = await play_from([own], bench, case, old.trial)
+        # The rest of its unit is read only now, as few conversations need it.
+        if stored and new.cause == UNRECORDED:
+            unit = stored.of_units([case.unit])[case.unit, old.trial]
+            return await play_from([own, unit.first], bench, case, old.trial)
+        return new
 
     return replayer
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleet.analysis.stored import read_rows
 from fleet.errors import Refused
 from fleet.exchange import archives, folders
 from fleet.exchange.drafts import Draft, NewCell
-from fleet.exchange.stored import read_rows
 from fleet.store.atomic import PARTIAL
 from fleet.store.cell import StoredCell
 from fleet.store.results import CellLike, PathLike, Results, find_cells

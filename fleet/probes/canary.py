@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from fleet.probes.played import Played
+from fleet.probes.savings import Savings
 from fleet.store.manifest import CellSpec
 from fleet.text import counted
 from workers.bench import Reply, Request
@@ -113,14 +114,18 @@ def warnings(canary: Canary, played: Played) -> Iterator[str]:
 
 
 def estimate(
-    cell: CellSpec, canaries: Mapping[str, Canary], venues: Mapping[str, Venue]
+    cell: CellSpec,
+    canaries: Mapping[str, Canary],
+    venues: Mapping[str, Venue],
+    savings: Savings | None = None,
 ) -> Estimate | None:
     """Venues pull work, so each plays a share that follows its speed."""
     timed = {name: canary for name, canary in canaries.items() if canary.request_seconds}
     if not timed:
         return None
     paces = {name: _per_minute(name, timed, venues) for name in timed}
-    minutes = cell.planned / sum(paces.values())
+    asked = savings.requests / savings.calls if savings else 1.0
+    minutes = asked * cell.planned / sum(paces.values())
     cost = sum(
         Decimal(minutes * paces[name] / canary.conversations) * canary.cost_usd
         for name, canary in timed.items()
@@ -130,11 +135,21 @@ def estimate(
         f"the whole cell is like the canary's {seen}",
         f"it is played on {', '.join(timed)}, with every slot busy and no other work",
         "a request takes as long under that load as it did in the canary",
-        "no reply is reused, which would lower both figures",
+        _reuse_assumed(savings),
     ]
     if free := [name for name in timed if not venues[name].price]:
         assumes.append(f"a venue with no price is free ({', '.join(free)})")
     return Estimate(cell.planned, minutes, round(Decimal(cost), 6), assumes)
+
+
+def _reuse_assumed(savings: Savings | None) -> str:
+    if not savings:
+        return "no reply is reused, which would lower both figures"
+    return (
+        f"{savings.requests / savings.calls:.1%} of its calls are requests and the rest are "
+        f"reused, as in {counted(savings.conversations, 'conversation')} in which the bench's "
+        "stand-in answered what was new. A model whose replies vary more will ask more"
+    )
 
 
 def _ignores_schema(request: Request, reply: Reply) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from fleet.analysis import REHEARSAL_CAVEAT, known_parity_differences, venue_rec
 from fleet.client.observer import Observer
 from fleet.client.resolve import resolve, secrets_for
 from fleet.client.runner_client import RunnerClient
+from fleet.client.sources import choose_sources
 from fleet.cluster import find_cluster
 from fleet.config.venues import load_venues, venues_path
 from fleet.errors import Exit, Refused
@@ -19,6 +20,7 @@ from fleet.probes import canary
 from fleet.probes.canary import Canary, Estimate
 from fleet.probes.played import TOOL_TURN, TOOLS, Played
 from fleet.probes.probing import Prober, probing
+from fleet.probes.savings import dry_run
 from fleet.probes.slices import SliceStore, spread
 from fleet.probes.tool_turn import try_tool_turn
 from fleet.protocol import Ended, IdentityProbe, Notice, Task
@@ -72,18 +74,30 @@ def check(
     venues: PathLike | None = None,
     results: PathLike | None = None,
     rehearse: bool = False,
+    sources: PathLike | Sequence[PathLike] = (),
     observer: Observer | None = None,
 ) -> Check:
-    """Check a cell's venues with a canary of its conversations, or every venue without one."""
+    """Check a cell's venues with a canary of its conversations, or every venue without one.
+
+    The estimate allows for the replies of `sources`, which replaces the cell's `[run] from`.
+    """
     observer = observer or Observer()
     if cell is None:
         if rehearse:
             raise Refused("--rehearse needs a CELL, whose bench supplies the stand-in.")
+        if sources:
+            raise Refused("--from needs a CELL, which would take the replies.")
         return _check_lab(venues_path(venues), observer)
     folder = Results.at(results)
     resolved = resolve(cell, folder, venues, rehearse)
+    try:
+        chosen = choose_sources(resolved, [resolved], folder, sources)
+    except Refused as refusal:  # a lab checks its cells before it has played any
+        resolved.warnings.append(f"the estimate allows for no source. {refusal}")
+        chosen = []
+    stored = [StoredCell(folder.folder / source.folder) for source in chosen]
     with probing(resolved, folder, "check", observer) as (slices, prober):
-        return _check_cell(slices, prober)
+        return _check_cell(slices, prober, stored)
 
 
 def _check_lab(path: Path, observer: Observer) -> Check:
@@ -103,7 +117,7 @@ def _check_lab(path: Path, observer: Observer) -> Check:
     return Check(None, found)
 
 
-def _check_cell(slices: SliceStore, prober: Prober) -> Check:
+def _check_cell(slices: SliceStore, prober: Prober, sources: Sequence[StoredCell]) -> Check:
     manifest, cases = slices.plan.manifest, spread(slices.plan.cases, canary.SIZE)
     jobs = {
         name: slices.job(
@@ -132,7 +146,7 @@ def _check_cell(slices: SliceStore, prober: Prober) -> Check:
         found[name].warnings.extend(filter(None, [turn.warning]))
         if turn.called and not turn.fault:
             found[name].tried.append(TOOL_TURN)
-    estimate = canary.estimate(manifest, canaries, slices.venues)
+    estimate = canary.estimate(manifest, canaries, slices.venues, dry_run(slices.plan, sources))
     notes = list(_notes(slices, found, estimate))
     spent = any(ended.ending == "budget" for ended in endings.values())
     spent |= any(turn.budget_spent for turn in turns.values())

@@ -114,12 +114,17 @@ class Runner:
         # A cancel that came before the lock named this runner could not reach it.
         if running.work.manifest.order.state == "cancelled":
             running.stop("cancelled")
-        elif running.job.require_parity:
-            running.spawn(admit_by_parity(running, self.run_task, emit), cancellable=True)
         else:
-            running.add_venues(running.job.venues)
+            running.spawn(self._admit(running, emit), cancellable=True)
         if not running.job.parent:
             running.spawn(watch_rules(running))
+
+    async def _admit(self, running: RunningJob, emit: Emit) -> None:
+        await running.draws.open()
+        if running.job.require_parity:
+            await admit_by_parity(running, self.run_task, emit)
+        else:
+            running.add_venues(running.job.venues)
 
     @contextmanager
     def _account(self, folder: Path | None) -> Iterator[Account]:

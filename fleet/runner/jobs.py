@@ -17,6 +17,7 @@ from fleet.plan.work import RAISES_TO_STOP, Work
 from fleet.protocol import Ended, Job, Progress
 from fleet.runner.actors import ActorLost, ActorPool
 from fleet.runner.budget import Account
+from fleet.runner.draws import JobDraws
 from fleet.runner.notices import Emit, Notices, describe_delay
 from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, SessionOwner, venue_progress
 from fleet.runner.venues import VenueRecords, known_identity
@@ -53,6 +54,7 @@ class RunningJob:
         self.work = work
         self.notices = Notices(job.key, work.cell, emit)
         self.records = VenueRecords(work.cell, work.manifest, job.venues, self.notices)
+        self.draws = JobDraws(job, work.cell, work.manifest, self.notices)
         self.assignments: dict[str, Assignment] = {}
         self.finished: asyncio.Future[Ending] = asyncio.Future()
         """Resolves when the job holds no shard and will start no more."""
@@ -194,6 +196,7 @@ class RunningJob:
             gather=run.gather,
             patience=run.patience if job.patience is None else job.patience,
             fail_fast=job.fail_fast,
+            whole_units=job.share_draws,
         )
 
     async def _check(self, assignment: Assignment) -> None:
@@ -204,15 +207,19 @@ class RunningJob:
             answer = Outage(str(loss))
         if assignment.state == "out":
             return
-        outage = (
-            await self.records.admit(assignment, answer) if isinstance(answer, Checked) else answer
-        )
+        outage = await self._admit(assignment, answer) if isinstance(answer, Checked) else answer
         if outage:
             self._schedule(m.CheckFailed(assignment, outage.cause, outage.permanent))
         else:
             self._schedule(m.CheckPassed(assignment))
         if not any(each.is_due and each.state == "checking" for each in self.assignments.values()):
             self.records.compare_sampling()
+
+    async def _admit(self, assignment: Assignment, checked: Checked) -> Outage | None:
+        if cause := self.draws.admit(assignment.venue, checked.identity):
+            self.records.any_changed = True
+            return Outage(cause, permanent=True)
+        return await self.records.admit(assignment, checked)
 
     async def _session(self, assignment: Assignment) -> RemoteSession:
         """The venue's current session, or a new one if its actor has been replaced."""
@@ -240,14 +247,14 @@ class RunningJob:
             cap=job.cap,
             known=known_identity(name, venue, job.folder, job.parent),
         )
-        run = manifest.run
-        return session, BenchSpec(self.work.code, name, manifest.stamp, run.max_calls, run.max_idle)
+        limits = manifest.run.max_calls, manifest.run.max_idle
+        return session, BenchSpec(self.work.code, name, manifest.stamp, *limits, job.share_draws)
 
     async def _play(self, start: m.StartShard, session: RemoteSession) -> None:
         on_drained = partial(self._schedule, m.ShardDrained(start.shard))
         on_result = partial(self._on_result, start, session)
         with self.guard():
-            items = await asyncio.to_thread(self.work.items, start.items)
+            items = await self.draws.attach(await asyncio.to_thread(self.work.items, start.items))
             reaches_actor = session.actor.usable
             try:
                 await session.play(start.shard, items, on_drained, on_result)
@@ -289,7 +296,7 @@ class RunningJob:
     ) -> None:
         assignment = start.assignment
         if session.writer.report.reuse == "broken":
-            await self.records.end_reuse(assignment.venue)
+            await self.records.end_reuse(assignment.venue, within_units=self.job.share_draws)
         if not result.content:
             return
         await self._store(result.content, is_whole=len(result.statuses) == len(start.items))

@@ -79,15 +79,20 @@ class VenueRecords:
         known = self.get(name)
         return not (known and known.reuse_broken)
 
-    async def end_reuse(self, name: str) -> None:
+    async def end_reuse(self, name: str, *, within_units: bool) -> None:
         """Record, for this run and every later one, that a venue does not repeat itself."""
         if (known := self.get(name)) and not known.reuse_broken:
             await self.set(name, known.model_copy(update={"reuse_broken": True}))
             advice = provider_class(self._venues[name].kind).repeat_advice
+            if within_units:
+                what = "replies are now shared only within a unit there."
+            else:
+                what = (
+                    "reuse is off there. `--redo reused` plays again what it served. "
+                    'reuse = "unit" in [run] needs no repeats.'
+                )
             self._notices.send(
-                f"{name} answered a repeat differently, so reuse is off there. "
-                f"`--redo reused` plays again what it served. {advice}",
-                "warning",
+                f"{name} answered a repeat differently, so {what} {advice}", "warning"
             )
 
     def compare_sampling(self) -> None:

@@ -11,6 +11,8 @@ CRASHES_TO_SUSPECT = 2
 """One crash may be the machine's doing. After two, a conversation is played alone."""
 CRASHES_ALONE = 2
 """After this many more, it is taken to be their cause."""
+LARGEST_UNIT = 4096
+"""The most conversations by which a shard grows to keep a unit whole."""
 
 
 class Backlog:
@@ -46,6 +48,17 @@ class Backlog:
                 most = 0
             items += range(span.start, stop)
         self._size -= len(items)
+        return items
+
+    def take_rest_of_unit(self, item: int) -> list[int]:
+        """The conversations that come next and are of this one's unit, within a limit."""
+        start, items = self._boundary_at_or_before(item), list[int]()
+        while (
+            self._ranges
+            and self._boundary_at_or_before(self._ranges[0].start) == start
+            and len(items) < LARGEST_UNIT
+        ):
+            items += self.take(1)
         return items
 
     def take_suspect(self) -> tuple[int, int]:

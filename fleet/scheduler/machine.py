@@ -277,6 +277,8 @@ class Scheduler:
             items, server.isolating = [suspect], True
         else:
             items = job.backlog.take(_shard_size(job, assignment))
+            if job.spec.whole_units:
+                items += job.backlog.take_rest_of_unit(items[-1])
         start = m.StartShard(assignment, next(self._numbers), items, crashes_left)
         self._shards[start.shard] = assignment, set(items)
         assignment.held += len(items)

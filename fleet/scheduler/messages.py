@@ -71,6 +71,8 @@ class JobAdded:
     """How long the job waits when every venue is down."""
     fail_fast: bool = False
     """Give up at once if no venue passes its first check."""
+    whole_units: bool = False
+    """A unit is not split between shards, even to keep them small."""
 
 
 @dataclass(frozen=True, slots=True)

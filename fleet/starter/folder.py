@@ -82,7 +82,10 @@ def _shipped() -> dict[str, str]:
         "cells/quiz.py": SHIPPED / "examples" / "quiz.py",
         FIRST_CELL: SHIPPED / "examples" / "quiz.toml",
     }
-    return {name: path.read_text("utf-8") for name, path in sources.items()} | schema_files()
+    files = {name: path.read_text("utf-8") for name, path in sources.items()}
+    # The example itself keeps one seed, since results that were stored from it must resume.
+    files[FIRST_CELL] = files[FIRST_CELL].replace("seed = 1\n", 'seed = 1\nseed_by = "unit"\n')
+    return files | schema_files()
 
 
 def _quoted(value: str | int) -> str:

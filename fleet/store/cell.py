@@ -32,6 +32,9 @@ from workers.node.shard import parquet
 
 MANIFEST = "manifest.json"
 
+ASIDE = ".aside"
+"""Where, in a results folder, `--fresh` puts earlier results."""
+
 ProbeCommand = Literal["check", "parity", "speed"]
 
 
@@ -213,7 +216,7 @@ class StoredCell:
         return not (played or usage.tokens.input or usage.charged_usd)
 
     def move_aside(self) -> Path:
-        aside = self.folder.parent / ".aside"
+        aside = self.folder.parent / ASIDE
         aside.mkdir(exist_ok=True)
         moment = time.strftime("%Y%m%d-%H%M%S")
         return self.folder.rename(aside / f"{self.name}.{moment}.{uuid4().hex[:4]}")

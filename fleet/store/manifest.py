@@ -121,6 +121,15 @@ class Firing(BaseModel):
         return f"{self.measure} was {self.count:,}, above {limit}, with {self.scored:,} scored"
 
 
+class Source(BaseModel):
+    """A cell whose replies another takes."""
+
+    folder: str
+    """Relative to the results folder, if it is inside that."""
+    named: bool
+    """It was asked for by name, so that to take nothing from it is a mistake."""
+
+
 class QueueEntry(BaseModel):
     """The cell's place in the queue: what its last submit asked, and how that ended."""
 
@@ -128,6 +137,7 @@ class QueueEntry(BaseModel):
     queued_at: float = Field(default_factory=time.time)
     limit: int | None = None
     no_reuse: bool = False
+    sources: list[Source] = Field(default_factory=list)
     venues_file: str | None = None
     workdir: str | None = None
     """Where `notify` runs."""
@@ -233,6 +243,7 @@ class Manifest(CellSpec):
         left_out: dict[str, Any] = {}
         if self.format == 1:
             left_out["spec_sha256"] = True
+            left_out["order"] = set() if self.order.sources else {"sources"}
             for name, settings in (("run", self.run), ("model", self.model)):
                 left_out[name] = type(settings).model_fields.keys() - settings.model_fields_set
         return self.model_dump_json(indent=1, exclude=left_out).encode()

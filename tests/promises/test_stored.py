@@ -20,7 +20,9 @@ RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 
 
 def holds(stored, now):
-    """Whether `now` has all that was stored. It may have more keys."""
+    """Whether `now` has all that was stored. It may have more keys, and more notes."""
+    if isinstance(stored, dict) and "notes" in stored:
+        now = now | {"notes": [note for note in now["notes"] if note in stored["notes"]]}
     if isinstance(stored, dict):
         return all(key in now and holds(value, now[key]) for key, value in stored.items())
     return stored == pytest.approx(now) if isinstance(stored, float) else stored == now

@@ -119,5 +119,5 @@ def test_parity_with_llama_server_blames_the_template_only_where_it_differs(lab,
     # Whether `same` matches in every word depends on the processor.
     same, other = found["venues"]["same"], found["venues"]["other"]
     assert (same["of"], other["of"], other["identical"]) == (2, 2, 0)
-    assert not re.search("template|penalty", " ".join(same["causes"]), re.IGNORECASE)
+    assert all(cause.startswith("Server:") for cause in same["causes"])
     assert "template" in other["causes"][0].lower()

@@ -45,3 +45,38 @@ def test_a_venue_that_turns_unsteady_is_caught_and_its_reuse_can_be_redone(lab):
     assert lab.sql(reused)[0]["n"] > 0
     assert lab.table("submit", "cell.toml", "--redo", "reused")["scored"] == 1200
     assert lab.sql(reused) == [{"n": 0}]
+
+
+@pytest.mark.parametrize(("server", "model"), [({"unsteady": True}, {}), ({}, {"seed": None})])
+def test_a_run_without_proof_suggests_unit_reuse_which_then_saves_that(lab, server, model):
+    lab.serve(cap=8, latency=0, **server)
+    settings = {"cases": 400, "distinct": 2, "model": model}
+
+    said = lab.fleet("submit", lab.cell(**settings)).stderr
+    table = lab.table("submit", lab.cell("shared", run={"reuse": "unit"}, **settings))
+
+    assert 'reuse = "unit" in [run] would have saved about 50%' in said
+    assert (table["sources"], table["usage"]["requests"]) == ({"(unit)": 200}, 201)
+    assert "shared within a unit" in " ".join(table["notes"])
+    assert lab.table("submit", "shared.toml", "--fresh", "--no-reuse")["sources"] == {}
+
+
+def test_each_unit_and_trial_may_have_its_own_seed_and_one_seed_is_noted(lab):
+    seeds = []
+    lab.serve(latency=0, answer=lambda body: seeds.append(body["seed"]))
+
+    def has_note(name, **model):
+        seeds.clear()
+        table = lab.table("submit", lab.cell(name, trials=2, model=model))
+        return "hold for that seed only" in " ".join(table["notes"])
+
+    assert has_note("one")
+    assert set(seeds) == {1, 2}
+    assert not has_note("greedy", temperature=0.0)
+    assert not has_note("each", seed_by="unit")
+    each = set(seeds[1:])  # after the check's
+    assert len(each) == 20
+    has_note("again", seed_by="unit")
+    assert set(seeds[1:]) == each
+    has_note("other", seed_by="unit", seed=2)
+    assert not set(seeds) & each

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 from workers import clock
 from workers.bench import ChatOptions, Json, Message, Reply, Request
+from workers.client.draws import Drawer
 from workers.client.errors import MESSAGES_LIKE, Fault, Misuse, Rejected
 from workers.pieces import PiecePool
 from workers.records import Call, Completion, reply_json, request_json
@@ -40,11 +44,14 @@ class RecordingModel:
         max_calls: int,
         max_idle: float = DEFAULT_MAX_IDLE,
         on_growth: Callable[[int], None] | None = None,
+        drawer: Drawer | None = None,
     ) -> None:
+        self._drawer = drawer
         self._complete = complete
         self._trial = trial
         self._max_calls = max_calls
-        self._calls: list[Call | None] = []
+        self._calls: list[Call | str] = []
+        """One with no reply is only its request."""
         self._pool = PiecePool()
         self._on_growth = on_growth
         self._max_idle = max_idle
@@ -60,7 +67,15 @@ class RecordingModel:
     @property
     def calls(self) -> list[Call]:
         """The answered calls, in the order in which they were asked."""
-        return [call for call in self._calls if call]
+        calls, unanswered = [], Counter[str]()
+        for call in self._calls:
+            if isinstance(call, str):
+                unanswered[call] += 1
+            elif unanswered:
+                calls.append(replace(call, unanswered=unanswered[call.request]))
+            else:
+                calls.append(call)
+        return calls
 
     async def chat(
         self,
@@ -88,10 +103,11 @@ class RecordingModel:
             await asyncio.sleep(0)
             raise self.fault.with_traceback(None)
         asked = request_json(request)
-        self._calls.append(None)
+        self._calls.append(asked)
         self._waiting += 1
+        send = partial(self._send, asked)
         try:
-            completion = await self._complete(Request(**json.loads(asked)), self._trial)
+            completion = await (self._drawer.draw(asked, send) if self._drawer else send())
         except Fault as fault:
             self.invalidate(fault)
             raise
@@ -103,6 +119,10 @@ class RecordingModel:
             self._active_at = clock.now()
         self._record(position, asked, completion)
         return completion
+
+    def _send(self, asked: str) -> Awaitable[Completion]:
+        """From its JSON, so that what is sent is what was recorded, whatever the bench edits."""
+        return self._complete(Request(**json.loads(asked)), self._trial)
 
     def _record(self, position: int, asked: str, completion: Completion) -> None:
         before = self._pool.size

@@ -55,6 +55,7 @@ _SUSPECT = (
 class Requester:
     """The conversation that makes a request, as far as the endpoint needs to know it."""
 
+    unit: str = ""
     began_at: float = field(default_factory=clock.now)
     priority: int = field(default_factory=count().__next__)
     """The earliest to begin is the first to get a slot, so that conversations finish in turn."""

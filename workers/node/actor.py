@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from workers.blame import blame
 from workers.clock import now
@@ -128,7 +127,7 @@ class Actor:
             return
         self._endpoint.halt(session_id)
         self._player.wake()
-        tasks: list[asyncio.Task[Any]] = self._player.conversations(session_id)
+        tasks = self._player.tasks(session_id)
         if check := self._checks.pop(session_id, None):
             tasks.append(check)
         if tasks:

@@ -116,6 +116,10 @@ class Endpoint:
                     requester.outages = max(requester.outages, outages)
                     raise
 
+    def count_reuse(self, session_id: str) -> None:
+        """Count a call that was answered without asking this endpoint."""
+        self._sessions[session_id].meter.reused()
+
     def changes(self, session_id: str) -> int:
         """How often the session's venue has been found to be other than it was."""
         return self._sessions[session_id].changes

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from workers import limits
+from workers.client.draws import UnitDraws
 from workers.node import shard
 from workers.node.messages import BenchSpec, Item, Outage, ShardResult
 from workers.records import Conversation, size_of
@@ -23,6 +24,8 @@ class HeldShard:
         self.unfinished = conversations
         """Those that are waiting or live."""
         self.begun = 0
+        self.units: set[UnitDraws] = set()
+        """The shared draws of its units, which last as long as any shard holds them."""
         self.size = 0
         """The bytes of those that have finished and are not yet collected."""
         self._spec = spec

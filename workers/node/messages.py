@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from workers.bench import Case
+from workers.client.draws import Draws
 from workers.loader import BenchCode
 from workers.records import Status
 from workers.settings import Identity, ModelSettings, Venue
@@ -46,6 +47,8 @@ class BenchSpec:
     """The venue's name and the cell's stamp, which are written into each shard."""
     max_calls: int
     max_idle: float
+    share_draws: bool = False
+    """The conversations of one unit and trial share their draws."""
 
 
 class Item(NamedTuple):
@@ -55,6 +58,8 @@ class Item(NamedTuple):
     case: Case
     trial: int
     generation: int
+    draws: Sequence[Draws] = ()
+    """Stored replies for it to take before it asks, in the order in which to look."""
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
 
 from workers import limits
 from workers.bench import Bench
+from workers.client.draws import Drawer, UnitDraws
 from workers.client.errors import REPORT_IT, VenueDown, VenueOut
 from workers.client.retries import Requester
 from workers.conversation import play, plays_in_thread
@@ -28,6 +31,9 @@ MOST_BYTES = 128 * limits.MEGABYTE
 MOST_REPLAYS = 3
 """Of a conversation that ends in an error after an outage, which may have been the cause."""
 
+_UnitKey = tuple[str, str, int, int]
+"""A session, a unit, a trial and the venue's `changes`, as draws from before one are in doubt."""
+
 
 @dataclass(eq=False)
 class _LiveConversation:
@@ -36,7 +42,7 @@ class _LiveConversation:
     interruptions: int
     changes: int
     """The endpoint's counts when it began."""
-    requester: Requester = field(default_factory=Requester)
+    requester: Requester
     size: int = 0
     ended: bool = False
 
@@ -56,6 +62,9 @@ class Player:
         self._waiting: deque[tuple[HeldShard, Item]] = deque()
         self._live: dict[asyncio.Task[Conversation], _LiveConversation] = {}
         """In the order in which they began."""
+        self._units: WeakValueDictionary[_UnitKey, UnitDraws] = WeakValueDictionary()
+        self._shared_requests: dict[asyncio.Task[bytes], str] = {}
+        """Each with its session's id."""
         self._live_bytes = 0
         self._begun = self._begun_at_last_heartbeat = 0
         self._changed = asyncio.Event()
@@ -77,6 +86,11 @@ class Player:
     def conversations(self, session_id: str) -> list[asyncio.Task[Conversation]]:
         """The session's live conversations, oldest first. One that is cancelled is given back."""
         return [task for task, live in self._live.items() if live.shard.session_id == session_id]
+
+    def tasks(self, session_id: str) -> list[asyncio.Task[Any]]:
+        """The session's live conversations, and the requests that they share."""
+        shared = [task for task, of in self._shared_requests.items() if of == session_id]
+        return [*self.conversations(session_id), *shared]
 
     def may_begin(self) -> dict[int, int]:
         """`Heartbeat.may_begin`, by the pace since the last call. Any thread may call this."""
@@ -116,12 +130,18 @@ class Player:
         return result
 
     def recall(self, session_id: str) -> None:
-        """Give back the conversations that have sent nothing, but keep one for each slot."""
-        live = self.conversations(session_id)
-        for task in live[self._endpoint.limiter.cap :]:
-            if not self._live[task].requester.sent:
-                task.cancel()
-        self._give_back(lambda held: held.session_id == session_id)
+        """Give back the conversations that have sent nothing, but keep one for each slot.
+
+        Where draws are shared, it is the units that have not begun.
+        """
+        if not self._benches[session_id][0].share_draws:
+            for task in self.conversations(session_id)[self._endpoint.limiter.cap :]:
+                if not self._live[task].requester.sent:
+                    task.cancel()
+        begun = {unit for of, unit, *_ in self._units if of == session_id}
+        self._give_back(
+            lambda held, item: held.session_id == session_id and item.case.unit not in begun
+        )
         self.wake()
 
     async def run(self) -> None:
@@ -153,7 +173,7 @@ class Player:
         for held, outage in outages.items():
             held.note_outage(outage)
         if any(outages.values()):
-            self._give_back(lambda held: bool(outages[held]))
+            self._give_back(lambda held, _: bool(outages[held]))
 
     def _has_room_for(self, held: HeldShard) -> bool:
         cap = self._endpoint.limiter.cap
@@ -169,10 +189,10 @@ class Player:
             and not self._endpoint.is_short_of_money(held.session_id)
         )
 
-    def _give_back(self, chosen: Callable[[HeldShard], bool]) -> None:
+    def _give_back(self, chosen: Callable[[HeldShard, Item], bool]) -> None:
         waiting, self._waiting = self._waiting, deque()
         for held, item in waiting:
-            if chosen(held):
+            if chosen(held, item):
                 held.give_back(item)
                 self._release_if_ended(held)
             else:
@@ -181,16 +201,41 @@ class Player:
     def _begin(self, held: HeldShard, item: Item) -> None:
         spec, bench = self._benches[held.session_id]
         changes = self._endpoint.changes(held.session_id)
-        live = _LiveConversation(held, item, self._endpoint.interruptions, changes)
-        complete = partial(self._endpoint.complete, held.session_id, live.requester)
-        on_growth = partial(self._grow, live)
+        requester = Requester(item.case.unit)
+        live = _LiveConversation(held, item, self._endpoint.interruptions, changes, requester)
+        complete = partial(self._endpoint.complete, held.session_id, requester)
+        bounds, on_growth = (spec.max_calls, spec.max_idle), partial(self._grow, live)
+        drawer = self._drawer(live, spec.share_draws)
         task = asyncio.create_task(
-            play(bench, item.case, item.trial, complete, spec.max_calls, spec.max_idle, on_growth)
+            play(bench, item.case, item.trial, complete, *bounds, on_growth, drawer)
         )
         task.add_done_callback(self._end)
         self._live[task] = live
         self._begun += 1
         held.begun += 1
+
+    def _drawer(self, live: _LiveConversation, share_draws: bool) -> Drawer | None:
+        item, session_id, unit = live.item, live.shard.session_id, None
+        if share_draws:
+            key = session_id, item.case.unit, item.trial, live.changes
+            unit = self._units.setdefault(key, UnitDraws(partial(self._spawn_shared, session_id)))
+            live.shard.units.add(unit)
+        elif not item.draws:
+            return None
+        return Drawer(item.draws, unit, partial(self._endpoint.count_reuse, session_id))
+
+    def _spawn_shared(
+        self, session_id: str, request: Coroutine[Any, Any, bytes]
+    ) -> asyncio.Task[bytes]:
+        def forget(task: asyncio.Task[bytes]) -> None:
+            del self._shared_requests[task]
+            if not task.cancelled():
+                task.exception()  # no conversation may be left to hear of it
+
+        task = asyncio.create_task(request)
+        task.add_done_callback(forget)
+        self._shared_requests[task] = session_id
+        return task
 
     def _grow(self, live: _LiveConversation, size: int) -> None:
         if not live.ended:  # a bench may leave a call running

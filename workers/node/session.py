@@ -71,7 +71,7 @@ class VenueSession:
         if request.tools and self._checked and self._checked.tools_refusal:
             self.health.fail(VenueOut(self._checked.tools_refusal))
         self.health.require()
-        seed = self._provider.seed(request, trial)
+        seed = self._provider.seed(request, trial, requester.unit)
         body = self._provider.encode(request, seed)
         pending = PendingRequest(request, body, self._venue.timeout, requester)
         # A negative seed asks for a random one.

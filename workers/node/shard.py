@@ -6,7 +6,7 @@ Columns may be added, to conversations or calls, within a format: one that a fil
 from __future__ import annotations
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from itertools import count
@@ -62,6 +62,8 @@ _CALL = _fields(
     stop_reason=pa.string(),
     model=pa.string(),
     reasoning=pa.string(),
+    source=pa.string(),
+    unanswered=pa.int32(),
 )
 SCHEMA = pa.schema(
     _fields(
@@ -90,6 +92,9 @@ SCHEMA = pa.schema(
         turns=pa.list_(pa.struct(_TURN)),
         calls=pa.list_(pa.struct(_CALL)),
         pieces=pa.list_(pa.string()),
+        # The calls that have a `source`: how many, and as JSON how many from each.
+        taken_count=pa.int32(),
+        sources=pa.string(),
     )
 )
 
@@ -140,7 +145,9 @@ def decode_call(row: Mapping[str, Any], pieces: Sequence[str] | None) -> Call:
     added = {name: row[name] for name in ("stop_reason", "model", "reasoning") if row.get(name)}
     reply = Reply(row["text"], tool_calls, rest["message"], row["cut_short"], **added)
     how = {name: row[name] for name in ("thought", "reused", "seconds", "attempts")}
-    return Call(request_of(row, pieces), row["reply"], Completion(reply, tokens_of(row), **how))
+    how["source"] = row.get("source")
+    completion = Completion(reply, tokens_of(row), **how)
+    return Call(request_of(row, pieces), row["reply"], completion, row.get("unanswered") or 0)
 
 
 def tokens_of(call: Mapping[str, Any]) -> Tokens | None:
@@ -173,6 +180,7 @@ def _row(conversation: Conversation, venue: str, generation: int) -> dict[str, A
     case, scored = conversation.case, conversation.status == "scored"
     completions = [call.completion for call in conversation.calls]
     tokens = [completion.tokens for completion in completions if completion.tokens]
+    sources = [completion.source for completion in completions if completion.source]
     positions: dict[str, int] = defaultdict(count().__next__)
     calls = [_call(call, positions) for call in conversation.calls]
     return {
@@ -200,6 +208,8 @@ def _row(conversation: Conversation, venue: str, generation: int) -> dict[str, A
         "turns": [(t.speaker, t.text, t.tool_calls, t.answers) for t in conversation.turns],
         "calls": calls,
         "pieces": list(positions),
+        "taken_count": len(sources),
+        "sources": to_json(Counter(sources)) if sources else None,
     }
 
 
@@ -218,6 +228,8 @@ def _call(call: Call, positions: dict[str, int]) -> dict[str, Any]:
         "cut_short": reply.cut_short,
         "thought": completion.thought,
         "reused": completion.reused,
+        "source": completion.source,
+        "unanswered": call.unanswered,
         "attempts": completion.attempts,
         "seconds": completion.seconds,
         "uncached_tokens": tokens and tokens.uncached,

@@ -27,7 +27,7 @@ from workers.client.retries import PROBE
 from workers.client.secrets import Secrets
 from workers.providers.chat_format import assistant_message
 from workers.providers.model_names import same_model
-from workers.records import Completion
+from workers.records import Completion, sha256, to_json
 from workers.settings import KINDS, SAMPLING, Identity, ModelSettings, Venue
 from workers.usage import Tokens
 
@@ -41,6 +41,8 @@ Fetch = Callable[[str], Json]
 """Gets the JSON at a path from the server's root, or `None` on any failure."""
 
 USUAL_CAP = 4
+SEEDS = 2**31 - 1
+"""Every server takes a seed below this."""
 MOST_TOKENS = 2**31 - 1
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
@@ -137,12 +139,16 @@ class Provider(ABC):
         """The headers that carry an API key."""
         return {"authorization": f"Bearer {key}"}
 
-    def seed(self, request: Request, trial: int) -> int | None:
+    def seed(self, request: Request, trial: int, unit: str = "") -> int | None:
         """The seed to send, if there is one and this kind takes it."""
         seed = self.model.seed if request.seed is None else request.seed
         if seed is not None and not isinstance(seed, int):
             raise Misuse(f"a seed must be a whole number, not {seed!r:.100}")
-        return seed + trial if seed is not None and "seed" not in self.ignored_keys else None
+        if seed is None or "seed" in self.ignored_keys:
+            return None
+        if self.model.seed_by == "unit" and seed >= 0:  # a negative seed asks for a random one
+            return int(sha256(to_json([seed, unit, trial])), 16) % SEEDS
+        return seed + trial
 
     def encode(self, request: Request, seed: int | None) -> bytes:
         """The body to post. Raises `Misuse` for a misshapen request, or else `VenueOut`."""

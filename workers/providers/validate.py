@@ -74,9 +74,7 @@ def sampling_warning(
         for name, (venue, identity) in venues.items()
     }
     differences = {}
-    for key in SAMPLING:
-        if getattr(model, key) is not None:
-            continue
+    for key in model.left_to_server:
         defaults = {name: values.get(key) for name, values in known.items()}
         # Servers of one kind that report nothing are taken to agree.
         if len({venues[n][0].kind if d is None else d for n, d in defaults.items()}) > 1:

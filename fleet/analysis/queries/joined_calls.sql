@@ -9,7 +9,7 @@ SELECT
     asked.cache_read_tokens, asked.cache_write_tokens, asked.output_tokens,
     -- Older shards have no stop reason, but do say when a reply was cut short.
     coalesce(asked.stop_reason, CASE WHEN asked.cut_short THEN 'length' END) AS stop_reason,
-    asked.model, asked.reasoning
+    asked.model, asked.reasoning, asked.source
 FROM (
     SELECT
         case_id, trial, venue, pieces,

@@ -11,6 +11,7 @@ from fleet.report.tables import merged_notes
 from fleet.report.text.formats import as_json, document
 from fleet.report.wording import judged, spelled, spoken
 from fleet.text import counted
+from workers.client.draws import OWN_UNIT
 from workers.node.shard import tokens_of
 
 if TYPE_CHECKING:
@@ -97,8 +98,12 @@ def _call_title(number: int, call: Mapping[str, Any]) -> str:
     facts = [f"Model call {number}"]
     if tokens := tokens_of(call):
         facts.append(f"{tokens.input:,} tokens in and {tokens.output:,} out")
-    facts.append("reused" if call["reused"] else f"{call['seconds']:.2f} s")
+    facts.append(_reuse(call.get("source")) if call["reused"] else f"{call['seconds']:.2f} s")
     return ", ".join(facts + ["cut short"] * call["cut_short"])
+
+
+def _reuse(source: str | None) -> str:
+    return {None: "reused", OWN_UNIT: "shared within its unit"}.get(source, f"taken from {source}")
 
 
 def _calls(transcript: Transcript) -> Iterator[list[tuple[str, str]]]:

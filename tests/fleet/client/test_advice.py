@@ -13,7 +13,7 @@ from tests.support.stored import store_cell
 
 
 def advised(text, verb):
-    (line,) = [line for line in re.findall("`fleet (.*?)`", text) if verb in shlex.split(line)]
+    line = next(line for line in re.findall("`fleet (.*?)`", text) if verb in shlex.split(line))
     return shlex.split(line)
 
 

@@ -87,6 +87,7 @@ def test_sampling_left_to_servers_that_differ_is_named():
     assert "Set min_p in" in sampling_warning(model(), {"studio": studio, "laptop": laptop})
     assert not sampling_warning(model(**most, min_p=0.0), {"spark": spark, "studio": studio})
     assert not sampling_warning(model(), {"a": spark, "b": spark})
+    assert not sampling_warning(model(temperature=0.0), {"spark": spark, "studio": studio})
 
 
 def test_the_head_can_validate_without_an_http_stack():

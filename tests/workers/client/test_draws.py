@@ -1,0 +1,105 @@
+import asyncio
+from itertools import count
+
+import pytest
+
+from tests.support.simulation import simulated
+from workers.bench import Case, Reply
+from workers.client.draws import OWN_UNIT, Drawer, UnitDraws, as_draws
+from workers.client.errors import Failed, Rejected
+from workers.client.recording import RecordingModel
+from workers.node import shard
+from workers.records import Call, Completion, Conversation
+
+
+def stored(source, *exchanges):
+    calls = [Call(q, "{}", Completion(Reply(a))) for q, a in exchanges]
+    return as_draws(calls, source)
+
+
+class Model:
+    """Its replies are 1, 2, 3 and so on, each after a second. `faults` go first."""
+
+    def __init__(self, *faults):
+        self.asked, self._faults, self._numbers = 0, list(faults), count(1)
+        self.unit = UnitDraws(asyncio.create_task)
+
+    async def ask(self):
+        self.asked += 1
+        await asyncio.sleep(1)
+        if self._faults:
+            raise self._faults.pop(0)
+        number = str(next(self._numbers))
+        return Completion(Reply(number, message={"content": number}), seconds=1.0)
+
+    async def converse(self, *texts, draws=()):
+        drawer = Drawer(draws, self.unit)
+        return [await drawer.draw(text, self.ask) for text in texts]
+
+
+def texts(completions):
+    return [each.reply.text for each in completions]
+
+
+@simulated
+async def test_conversations_share_the_nth_asking_and_no_other():
+    model = Model()
+    first, second = await asyncio.gather(model.converse(*"aa"), model.converse(*"aaab"))
+
+    assert (texts(first), texts(second), model.asked) == ([*"12"], [*"1234"], 4)
+
+
+@simulated
+async def test_only_the_asker_is_charged_and_each_gets_its_own_copy():
+    model = Model()
+    (asked,), (shared,) = await asyncio.gather(model.converse("a"), model.converse("a"))
+
+    assert (asked.reused, asked.source, asked.attempts, asked.seconds) == (False, None, 1, 1)
+    assert (shared.reused, shared.source, shared.attempts, shared.seconds) == (True, OWN_UNIT, 0, 0)
+    assert shared.reply.message == asked.reply.message
+    assert shared.reply.message is not asked.reply.message
+
+
+@simulated
+async def test_a_shared_request_outlives_its_first_asker():
+    model = Model()
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(model.converse("a"), 0.5)
+
+    assert (texts(await model.converse("a")), model.asked) == (["1"], 1)
+
+
+@simulated
+async def test_a_rejection_is_shared_and_a_failure_is_asked_again():
+    model = Model(Rejected("too long"), Failed("it broke"))
+    for text, fault in (("a", Rejected), ("a", Rejected), ("b", Failed)):
+        with pytest.raises(fault):
+            await model.converse(text)
+
+    assert (texts(await model.converse("b")), model.asked) == (["1"], 3)
+
+
+@simulated
+async def test_stored_draws_go_first_in_their_order_and_each_is_given_once():
+    draws = [stored("x", ("a", "x1")), stored("y", ("a", "y1"), ("b", "y2"), ("a", "y3"))]
+    got = await Model().converse(*"abaa", draws=draws)
+
+    assert texts(got) == ["x1", "y2", "y3", "1"]
+    assert [each.source for each in got] == ["x", "y", "y", None]
+
+
+@simulated
+async def test_an_asking_keeps_its_number_in_storage_when_an_earlier_one_failed():
+    server = Model(Failed("it broke"))
+    model = RecordingModel(lambda *_: server.ask(), trial=0, max_calls=2)
+    await asyncio.gather(*(model.chat([]) for _ in range(2)), return_exceptions=True)
+    content = shard.encode(
+        [Conversation(Case("c"), 0, "failed", calls=model.calls)], venue="", stamp=""
+    )
+    ((call,),) = shard.reader(content).read_all()["calls"].to_pylist()
+
+    got = await server.converse(
+        *[call["request"]] * 2, draws=[as_draws([shard.decode_call(call, None)])]
+    )
+
+    assert texts(got) == ["2", "1"]
