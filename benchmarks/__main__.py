@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import click
 
 from benchmarks import (
+    asking_less,
     busy,
     clients,
     heavy,
@@ -22,7 +23,13 @@ from benchmarks import (
 from benchmarks.figure import Figure, Spoiled
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Figure]]] = {
-    "trace": trace.with_reuse,
+    "trace": trace.on_any_server,
+    "trace-repeating": trace.on_repeating_servers,
+    "new-arm": asking_less.new_arm,
+    "eight-cells": asking_less.eight_cells,
+    "widths": asking_less.widths,
+    "seeds": asking_less.seeds,
+    "small-cell": size.small_cell,
     "no-reuse": trace.without_reuse,
     "cap": clients.cap,
     "overhead": clients.overhead,

@@ -20,7 +20,7 @@ import psutil
 
 from benchmarks.figure import Spoiled
 from benchmarks.processes import lives
-from benchmarks.server import MODEL, Books
+from benchmarks.server import MODEL, Books, Model, repeating
 
 HOME = Path(__file__).parent
 PROJECT = HOME.parent
@@ -73,9 +73,9 @@ class Lab(ExitStack):
         self.callback(lambda: psutil.wait_procs(self.runners(), RUNNER_EXIT_SECONDS))
         shutil.copytree(HOME / "benches", self.folder, dirs_exist_ok=True)
 
-    def serve(self, venue: Venue) -> Server:
+    def serve(self, venue: Venue, model: Model = repeating) -> Server:
         seconds = map(str, (venue.latency, venue.up, venue.down))
-        command = [sys.executable, "-I", str(HOME / "server.py"), *seconds]
+        command = [sys.executable, "-I", str(HOME / "server.py"), *seconds, model.__name__]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.enter_context(process)
         assert process.stdout
@@ -88,10 +88,17 @@ class Lab(ExitStack):
         return server
 
     def cell(
-        self, name: str, bench: str, run: Mapping[str, object] | None = None, **params: object
+        self,
+        name: str,
+        bench: str,
+        run: Mapping[str, object] | None = None,
+        model: Mapping[str, object] | None = None,
+        /,
+        **params: object,
     ) -> str:
-        """Write a cell's file, and return its name."""
-        tables = {"params": params, "model": {"name": MODEL, "seed": 1}, "run": run or {}}
+        """Write a cell's file, and return its name. By default its `model` has seed 1."""
+        model = {"name": MODEL, **({"seed": 1} if model is None else model)}
+        tables = {"params": params, "model": model, "run": run or {}}
         text = "".join(_toml_table(*table) for table in tables.items())
         (self.folder / f"{name}.toml").write_text(f"bench = {json.dumps(bench)}\n{text}")
         return f"{name}.toml"

@@ -2,7 +2,7 @@
 
 It shares its cores with the client that it measures, so it is a bare protocol with no framework.
 It prints its URL and that of its books, which stay up when it goes down, and serves until its
-stdin closes: python server.py SECONDS UP DOWN
+stdin closes: python server.py SECONDS UP DOWN MODEL
 """
 
 from __future__ import annotations
@@ -13,12 +13,62 @@ import json
 import re
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
+from itertools import count
+from random import Random
 from typing import cast
 
 MODEL = "stand-in"
 LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 GOODBYE = re.compile(rb"Goodbye from (\w+)")
+SLIPS = (0.25, 4.75)
+"""The beta distribution of a request's chance of a slip: 5% on average, and near 0 for most."""
+
+Model = Callable[[bytes], str]
+"""Gives the text of the reply to a request's body."""
+_replies, _chance = count(), Random(0)
+
+
+def repeating(body: bytes) -> str:
+    return f"answer {hashlib.sha256(body).hexdigest()[:16]}"
+
+
+def varying(body: bytes) -> str:
+    return f"{repeating(body)} {next(_replies)}"
+
+
+def varying_reader(body: bytes) -> str:
+    """The clinic's rule, with other white space after it each time."""
+    spaces = f"{next(_replies):b}".translate(str.maketrans("01", " \n"))
+    return _rule(json.loads(body)["messages"]) + spaces
+
+
+def sampling_reader(body: bytes) -> str:
+    """The clinic's rule, which may slip and choose any option.
+
+    As on a real server, each request's random numbers start from its seed.
+    """
+    request = json.loads(body)
+    messages, chance = (
+        request["messages"],
+        Random(request["seed"]) if "seed" in request else _chance,
+    )
+    options = re.search(r"^Options: (.*)", messages[-1]["content"], re.MULTILINE)
+    if options and chance.random() < Random(repr(messages)).betavariate(*SLIPS):
+        return json.dumps({"answer": chance.choice(json.loads(options[1]))})
+    return _rule(messages)
+
+
+def _rule(messages: list[dict[str, str]]) -> str:
+    from workers.bench import Request
+    from workers.benches.clinic.standin import answer
+
+    return answer(Request(messages)) or "OK"
+
+
+MODELS = {model.__name__: model for model in (repeating, varying, varying_reader, sampling_reader)}
 
 
 @dataclass
@@ -54,7 +104,10 @@ class Books:
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, books: Books, latency: float, transports: set[asyncio.Transport]) -> None:
+    def __init__(
+        self, books: Books, latency: float, model: Model, transports: set[asyncio.Transport]
+    ) -> None:
+        self._model = model
         self._books = books
         self._transports = transports
         self._latency = latency
@@ -89,11 +142,10 @@ class Connection(asyncio.Protocol):
             self._send({"error": {"message": "no such route"}}, status=404)
 
     def _complete(self, body: bytes, opened: float) -> None:
-        digest = hashlib.sha256(body).hexdigest()[:16]
-        message = {"role": "assistant", "content": f"answer {digest}"}
+        message = {"role": "assistant", "content": self._model(body)}
         asked = len(body) // 4
         reply = {
-            "id": digest,
+            "id": f"reply-{self._books.requests}",
             "object": "chat.completion",
             "created": int(opened),
             "model": MODEL,
@@ -112,7 +164,7 @@ class Connection(asyncio.Protocol):
             self._transport.write(head % (status, len(body)) + body)
 
 
-async def serve(latency: float, up: float, down: float) -> None:
+async def serve(latency: float, up: float, down: float, model: Model) -> None:
     """While it is down, as after a crash, its connections are cut and new ones are refused.
 
     Its turns count from its first request, as a first submit that finds no server is refused.
@@ -120,10 +172,11 @@ async def serve(latency: float, up: float, down: float) -> None:
     loop, books, port = asyncio.get_running_loop(), Books(), 0
     transports: set[asyncio.Transport] = set()
     closed = loop.run_in_executor(None, sys.stdin.read)
-    always_up = await loop.create_server(lambda: Connection(books, latency, set()), "127.0.0.1", 0)
+    connect = partial(Connection, books, latency, model)
+    always_up = await loop.create_server(partial(connect, set()), "127.0.0.1", 0)
     while not closed.done():
         server = await loop.create_server(
-            lambda: Connection(books, latency, transports), "127.0.0.1", port, backlog=4096
+            partial(connect, transports), "127.0.0.1", port, backlog=4096
         )
         if not port:
             port = server.sockets[0].getsockname()[1]
@@ -139,4 +192,5 @@ async def serve(latency: float, up: float, down: float) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(*map(float, sys.argv[1:])))
+    _latency, _up, _down = map(float, sys.argv[1:4])
+    asyncio.run(serve(_latency, _up, _down, MODELS[sys.argv[4]]))

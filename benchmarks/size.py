@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import median
 
+from benchmarks.baselines import bare_ray
 from benchmarks.figure import MEGABYTES, SECONDS, TIMES, Figure, Spoiled
 from benchmarks.lab import GROWING, PROJECT, Command, Lab, Venue, first_to_last
 from benchmarks.processes import resident
@@ -36,6 +39,22 @@ def rehearsal(conversations: int = 48_000) -> Iterator[Figure]:
 
 def _table_seconds(lab: Lab) -> float:
     return median(lab.start("table").seconds() for _ in range(READINGS))
+
+
+def small_cell(cases: int = 40, pairs: int = 5) -> Iterator[Figure]:
+    """In turns with a bare start of Ray, so that both meet the same machine."""
+    bare, whole = [], []
+    with Lab() as lab:
+        lab.serve(Venue(16, 0.01))
+        for number in range(pairs):
+            began = time.monotonic()
+            subprocess.run([sys.executable, "-m", bare_ray.__name__], cwd=PROJECT, check=True)
+            bare.append(time.monotonic() - began)
+            cell = lab.cell(f"small-{number}", "calls.py:Calls", conversations=cases)
+            whole.append(lab.start("submit", cell).seconds())
+    yield Figure("a bare start of Ray with one actor", median(bare), SECONDS)
+    yield Figure(f"a cell of {cases} cases", median(whole), SECONDS)
+    yield Figure("against the bare start", median(whole) / median(bare), TIMES, at_most=1.4)
 
 
 def many_cells(cells: int = 120, cases: int = 8) -> Iterator[Figure]:

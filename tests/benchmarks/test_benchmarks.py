@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks import __main__ as command
-from benchmarks import heavy, scheduler, simulation, soak, trace
+from benchmarks import asking_less, heavy, scheduler, simulation, soak, trace
 from benchmarks.baselines import bare
 from benchmarks.figure import Figure, Spoiled
 from benchmarks.lab import Lab, Venue
@@ -57,10 +57,16 @@ def test_the_simulation_runs_each_seed_once(monkeypatch):
 def test_the_trace_plays_through_the_real_command(monkeypatch):
     monkeypatch.setattr(trace, "VENUES", [Venue(cap=16, latency=0.001)])
 
-    figures = {figure.name: figure.value for figure in trace.with_reuse(patients=2)}
+    figures = {figure.name: figure.value for figure in trace.on_any_server(patients=2)}
 
     assert figures["calls that the conversations make"] == 80
-    assert 1 < figures["requests that the servers got"] <= 80 + 1
+    assert 1 < figures["requests that the servers got"] < 80
+
+
+@pytest.mark.slow
+def test_a_new_arm_is_played_from_the_old_through_the_real_command():
+    calls, requests, *_ = (figure.value for figure in asking_less.new_arm(patients=2))
+    assert 1 <= requests < calls / 2
 
 
 def test_the_simulated_venues_play_every_case_and_none_passes_its_capacity():
