@@ -20,6 +20,8 @@ from workers.records import Call, Completion
 
 OWN_UNIT = "(unit)"
 """The `source` of a draw that another conversation of the same cell, unit and trial asked for."""
+SEND_FIRST_SECONDS = 0.002
+"""A reply's slot is filled again before its sharers, which may be dozens, take the event loop."""
 
 DrawKey = tuple[bytes, int]
 """A request's hash, and how often the conversation had asked it before."""
@@ -84,7 +86,9 @@ class UnitDraws:
         """Get a draw that the unit lacks."""
 
         async def pickled() -> bytes:
-            return pickle.dumps(await ask())
+            completion = await ask()
+            await asyncio.sleep(SEND_FIRST_SECONDS)
+            return pickle.dumps(completion)
 
         self._draws[key] = self._spawn(pickled())
         return await self._wait(key)

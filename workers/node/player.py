@@ -151,8 +151,8 @@ class Player:
             await self._changed.wait()
             self._changed.clear()
             self._pass_on_outages()
-            # A few more than the cap, so that a request is always waiting for a freed slot.
-            room = limiter.cap + max(2, limiter.cap // 2) - limiter.in_flight - limiter.waiting
+            # Twice the cap, so that a request is always waiting for a freed slot.
+            room = limiter.cap + max(2, limiter.cap) - limiter.in_flight - limiter.waiting
             while room > 0 and self._waiting and self._has_room_for(self._waiting[0][0]):
                 self._begin(*self._waiting.popleft())
                 room -= 1
