@@ -17,7 +17,7 @@ SPIN = "import os, sys\nwhile os.getppid() == int(sys.argv[1]): sum(range(100_00
 """It ends with the benchmark, however that ends."""
 
 
-def busy(processes: int = 40, conversations: int = 480) -> Iterator[Figure]:
+def busy(processes: int = 40, conversations: int = 96) -> Iterator[Figure]:
     with Lab() as lab:
         shutil.copy(PROJECT / "venues.toml", lab.folder)
         spin = [sys.executable, "-I", "-c", SPIN, str(os.getpid())]
