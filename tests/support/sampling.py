@@ -4,7 +4,7 @@ Two cells of coins.py play through the real runner, actors and files, on a serve
 Both share draws within units, the second takes the first's, and each is killed and resumed.
 Their units are then cut into groups, each of which stands for one study.
 
-Run it for the table in docs/asking-less.md.
+Run it to print what a larger one finds.
 """
 
 import asyncio
