@@ -131,7 +131,7 @@ async def test_no_conversation_begins_while_live_ones_hold_too_many_bytes(monkey
     async with driven_actor(Lingering({"scripts": {"*": LONG}}), latency=1) as node:
         playing = node.play()
         await asyncio.sleep(90)
-        assert asked(node.server) == set(range(6))
+        assert asked(node.server) == set(range(8))
         await playing
         assert node.statuses == scored(range(40))
 
@@ -142,7 +142,7 @@ async def test_uncollected_conversations_count_towards_the_bound(monkeypatch):
     async with driven_actor(Echo({"scripts": {"*": LONG}}), latency=1) as node:
         node.accept()
         await asyncio.sleep(90)
-        assert asked(node.server) == set(range(6))
+        assert asked(node.server) == set(range(8))
         await node.collect()
         assert node.statuses == scored(range(40))
 
