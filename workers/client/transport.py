@@ -16,8 +16,7 @@ from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
 import aiohttp
-import httpx
-from httpx_aiohttp import AiohttpTransport
+from yarl import URL
 
 from workers import __version__, limits
 from workers.bench import Json
@@ -28,13 +27,13 @@ from workers.settings import Venue
 CONNECT_SECONDS = 5.0
 IDLE_SECONDS = 4.0
 """vLLM and llama-server close an idle connection after five."""
+PROXY_LOGIN = "proxy-authorization"
 _COMMON_HEADERS = {
     "accept": "application/json",
     "accept-encoding": "identity",
     "content-type": "application/json",
     "user-agent": f"fleet/{__version__}",
 }
-EXTENSIONS = {"timeout": {"connect": CONNECT_SECONDS}}
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,10 +74,11 @@ class Transport:
         self._secrets = secrets
         self._auth = auth
         own = {name.lower(): value for name, value in venue.headers.items()}
-        self._headers = httpx.Headers(_COMMON_HEADERS | headers | own)
-        self._pool: AiohttpTransport | None = None
+        self._headers = _COMMON_HEADERS | headers | own
+        self._tunnel_headers: dict[str, str] = {}
+        self._pool: aiohttp.ClientSession | None = None
         self._closed = False
-        self._urls: dict[str, httpx.URL] = {}
+        self._urls: dict[str, URL] = {}
         self._deadlines: dict[asyncio.Timeout, None] = {}
         """Of the exchanges under way, less those that `drop` has ended."""
 
@@ -87,29 +87,34 @@ class Transport:
         if self._closed:  # it was waiting for a slot
             raise AttemptError(Cause.UNREACHABLE, "its session is closed", url=url)
         pool = self._pool or self._open()
-        request = httpx.Request(
-            "GET" if body is None else "POST",
-            self._urls.get(url) or self._parse(url),
-            headers=self._headers,
-            content=body,
-            extensions=EXTENSIONS,
-        )
+        address = self._urls.get(url) or self._parse(url)
         deadline = asyncio.timeout(seconds)
         self._deadlines[deadline] = None
         try:
-            async with deadline:
-                response = await pool.handle_async_request(request)
+            async with (
+                deadline,
+                pool.request(
+                    "GET" if body is None else "POST",
+                    address,
+                    data=body,
+                    allow_redirects=False,
+                    headers=self._headers,  # as the pool's defaults, a proxy would see the key
+                    proxy_headers=self._tunnel_headers,
+                ) as response,
+            ):
                 raw = await _read(response)
+        except aiohttp.ClientError as caught:  # first, as one of these is a TimeoutError too
+            error = connection_error(caught)
         except TimeoutError:
             if deadline in self._deadlines:
                 error = AttemptError(Cause.TIMEOUT, f"waited {seconds:g} s", tokens=None)
             else:
                 error = AttemptError(Cause.DROPPED, "as its actor's lease ran out", tokens=None)
-        except (httpx.HTTPError, aiohttp.ClientError, OSError, UnicodeError) as caught:
+        except (OSError, UnicodeError) as caught:
             error = connection_error(caught)
         else:
             if raw is not None:
-                return Response(url, response.status_code, response.headers, raw, _decode(raw))
+                return Response(url, response.status, response.headers, raw, _decode(raw))
             error = AttemptError(Cause.OVERSIZED, tokens=None)
         finally:
             self._deadlines.pop(deadline, None)
@@ -126,29 +131,34 @@ class Transport:
     async def aclose(self) -> None:
         self._closed = True
         if self._pool:
-            await self._pool.aclose()
+            await self._pool.close()
 
-    def _open(self) -> AiohttpTransport:
-        """Make the pool, without an AsyncClient, whose cookies and proxy variables are unwanted."""
+    def _open(self) -> aiohttp.ClientSession:
         venue, secrets = self._venue, self._secrets
         if problem := secrets.problem():
             raise VenueOut(problem)
         auth = self._auth(secrets[venue.api_key_env]) if venue.api_key_env else {}
         own = {name.lower(): secrets[variable] for name, variable in venue.headers_env.items()}
-        self._headers.update(auth | own)
-        proxy = httpx.Proxy(venue.proxy) if venue.proxy else None
-        if proxy and venue.base_url.startswith("https:") and "proxy-authorization" in self._headers:
+        self._headers |= auth | own
+        if venue.proxy and venue.base_url.startswith("https:") and PROXY_LOGIN in self._headers:
             # Inside the tunnel it would reach the server instead of the proxy.
-            proxy.headers["proxy-authorization"] = self._headers.pop("proxy-authorization")
-        unlimited = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
-        self._pool = AiohttpTransport(verify=_ssl_context(), limits=unlimited, proxy=proxy)
+            self._tunnel_headers[PROXY_LOGIN] = self._headers.pop(PROXY_LOGIN)
+        uses_tls = any(urlsplit(url).scheme == "https" for url in (venue.url, venue.proxy or ""))
+        self._pool = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=IDLE_SECONDS, ssl=_ssl_context() if uses_tls else True
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=venue.proxy,
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+        )
         return self._pool
 
-    def _parse(self, url: str) -> httpx.URL:
+    def _parse(self, url: str) -> URL:
         query, joiner = urlsplit(self._venue.url).query, "&" if "?" in url else "?"
         try:
-            self._urls[url] = httpx.URL(f"{url}{joiner}{query}" if query else url)
-        except (httpx.InvalidURL, UnicodeError):
+            self._urls[url] = URL(f"{url}{joiner}{query}" if query else url)
+        except ValueError:
             raise VenueOut(
                 f"{self._secrets.quote(url)} is not a valid URL: correct `url`"
             ) from None
@@ -157,7 +167,6 @@ class Transport:
 
 def connection_error(error: BaseException) -> AttemptError:
     """Classify a failure of the connection."""
-    error = error.__cause__ if isinstance(error.__cause__, aiohttp.ClientError) else error
     code = getattr(error, "errno", None)
     if code in (errno.EMFILE, errno.ENFILE):
         return AttemptError(Cause.LOCAL)
@@ -185,17 +194,14 @@ def _seconds(value: str, scale: int) -> float | None:
         return None
 
 
-async def _read(response: httpx.Response) -> bytes | None:
+async def _read(response: aiohttp.ClientResponse) -> bytes | None:
     """The body, or `None` as soon as it passes the limit."""
     chunks, size = [], 0
-    try:
-        async for chunk in response.aiter_bytes():
-            size += len(chunk)
-            if size > limits.REPLY_BYTES:
-                return None
-            chunks.append(chunk)
-    finally:
-        await response.aclose()
+    while chunk := await response.content.readany():
+        size += len(chunk)
+        if size > limits.REPLY_BYTES:
+            return None
+        chunks.append(chunk)
     return b"".join(chunks)
 
 
@@ -208,4 +214,7 @@ def _decode(raw: bytes) -> Json:
 
 @functools.cache
 def _ssl_context() -> ssl.SSLContext:
+    """Trusts certifi's authorities, or those of `SSL_CERT_FILE` or `SSL_CERT_DIR`."""
+    import httpx  # slow to import, and most venues are plain HTTP
+
     return httpx.create_ssl_context()

@@ -3,20 +3,28 @@
 import asyncio
 import contextlib
 import errno
+import gzip
+import os
 import resource
 import socket
+import ssl
 import time
 from email.utils import formatdate
+from unittest import mock
 
 import pytest
+import trustme
 from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from tests.support.server import ModelServer
 from tests.support.sessions import served_on_sockets
 from workers import limits
+from workers.bench import Reply
 from workers.client import retries, transport
 from workers.client.errors import Cause, Rejected, VenueDown
 from workers.client.transport import Response, connection_error
+from workers.providers.chat_format import completion_body
 from workers.settings import Price
 from workers.usage import Usage
 
@@ -41,7 +49,7 @@ async def test_a_dropped_connection_is_retried(connect):
 
 @served_on_sockets
 async def test_a_host_that_takes_no_connection_is_down(connect, monkeypatch):
-    monkeypatch.setitem(transport.EXTENSIONS, "timeout", {"connect": 0.2})
+    monkeypatch.setattr(transport, "CONNECT_SECONDS", 0.2)
     with contextlib.ExitStack() as stack:
         # With its backlog full, a listener leaves further connections unanswered.
         address = stack.enter_context(
@@ -92,21 +100,61 @@ async def test_the_shells_proxy_is_ignored_and_the_venues_is_used(server, connec
 
 
 @served_on_sockets
-async def test_a_proxys_password_goes_to_the_proxy(server, connect):
+async def test_a_tunnels_proxy_gets_its_password_and_not_the_servers_key(server, connect):
     session = connect(
         url="https://127.0.0.1:1/v1",
         proxy=server.url.removesuffix("/v1"),
         headers_env={"Proxy-Authorization": "LOGIN"},
-        secrets={"LOGIN": "Basic bWU6cHc="},
+        api_key_env="KEY",
+        secrets={"LOGIN": "Basic bWU6cHc=", "KEY": "for-the-server-only"},
     )
     with pytest.raises(VenueDown, match="the proxy answered 404"):
         await session.check()
     assert server.last_headers["proxy-authorization"] == "Basic bWU6cHc="
+    assert "for-the-server-only" not in str(server.last_headers)
 
 
 @served_on_sockets
-async def test_a_reply_past_the_limit_is_refused_at_once(server, connect):
-    server.answer = lambda _: web.Response(body=b" " * (limits.REPLY_BYTES + 1))
+async def test_a_redirect_is_not_followed_and_a_cookie_is_not_kept(server, connect):
+    async with ModelServer() as elsewhere:
+        moved = {"location": f"{elsewhere.url}/chat/completions", "set-cookie": "seen=1"}
+        server.answer = lambda _: web.Response(status=307, headers=moved)
+        session = connect(url=server.url.replace("127.0.0.1", "localhost"))  # as a cookie needs
+        for _ in range(2):
+            with pytest.raises(VenueDown):
+                await session.check()
+    assert not elsewhere.requests
+    assert "cookie" not in server.last_headers
+
+
+@served_on_sockets
+async def test_https_is_checked_against_the_authorities_of_ssl_cert_file(connect, tmp_path):
+    authority, own = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(own)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+
+    async def answer(_):
+        return web.json_response(completion_body("m", Reply("secure"), None))
+
+    async def ask(**environment):
+        transport._ssl_context.cache_clear()
+        with mock.patch.dict(os.environ, environment):
+            return await connect(url=f"https://127.0.0.1:{secure.port}/v1", model="m").ask("hello")
+
+    secure = RawTestServer(answer)
+    await secure.start_server(ssl=own)
+    async with secure:
+        assert (await ask(SSL_CERT_FILE=str(tmp_path / "ca.pem"))).reply.text == "secure"
+        with pytest.raises(VenueDown, match="CERTIFICATE_VERIFY_FAILED"):
+            await ask()
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+@served_on_sockets
+async def test_a_reply_past_the_limit_is_refused_at_once(server, connect, encoding):
+    body = b" " * (limits.REPLY_BYTES + 1)
+    sent = gzip.compress(body) if encoding == "gzip" else body
+    server.answer = lambda _: web.Response(body=sent, headers={"content-encoding": encoding})
     with pytest.raises(Rejected, match="over the limit of 16 MB"):
         await connect().ask("hello")
     assert server.requests == 1
