@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib import import_module
 from itertools import product
 from pathlib import Path
@@ -141,6 +142,7 @@ def setting_of(case: Case) -> Setting:
     return Setting(case.data["dimension"], *(str(case.dials[name]) for name in LEVELS))
 
 
+@cache
 def _load(module: str) -> ModuleType:
     """Import by name what is not the instrument: a node has only this cell's share of it."""
     return import_module(f".{module}", __package__)

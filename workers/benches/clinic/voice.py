@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from random import Random
 
@@ -50,25 +50,33 @@ def _flatten(table: Mapping[str, Json], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, value
 
 
+@cache
+def _templates_for(wording: str, traits: tuple[str, ...], cue: str) -> list[str]:
+    """A cue has one list, or a list for each side of one trait."""
+    lists = templates(wording)
+    keys = (cue, *(f"{cue}.{trait}" for trait in traits))
+    return lists[next((key for key in keys if key in lists), cue)]
+
+
 class Voice:
     def __init__(self, truth: Truth, wording: str, rng: Random) -> None:
         self._truth = truth
-        self._templates = templates(wording)
         self._rng = rng
         self._used: set[str] = set()
         self._has_spoken = False
         manner = truth.manner
-        self._traits = (
+        traits = (
             manner.length,
             "brief" if manner.length in ("terse", "plain") else "wordy",
             "direct" if manner.direct else "indirect",
             "exact" if manner.exact else "approximate",
         )
+        self._choices = partial(_templates_for, wording, traits)
 
     def speak(self, act: Act, goal: Goal) -> str:
         # A clear yes has one form for each speaker, with nothing around it but pressure.
         first = self._habitual("yes") if act.cue == "yes" else self._sentence(act, goal)
-        rest = (self._fill(self._draw(cue), act, goal) for cue in act.extras)
+        rest = [self._fill(self._draw(cue), act, goal) for cue in act.extras]
         self._has_spoken = True
         return " ".join((first, *rest))
 
@@ -83,13 +91,6 @@ class Voice:
         if manner.length == "rambling" and act.name in ("ask", "answer"):
             text += f" {self._draw('aside')}" if self._rng.random() < 0.3 else ""
         return text
-
-    def _choices(self, cue: str) -> list[str]:
-        """A cue has one list, or a list for each side of one trait."""
-        if cue in self._templates:
-            return self._templates[cue]
-        keys = (f"{cue}.{trait}" for trait in self._traits)
-        return self._templates[next((key for key in keys if key in self._templates), cue)]
 
     def _draw(self, cue: str) -> str:
         """A template that this call has not heard yet, while there is one."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from workers.bench import Json, Message, Model
 
@@ -123,7 +124,8 @@ def _object(properties: dict[str, Json]) -> dict[str, Json]:
     }
 
 
-def _parse(text: str) -> dict[str, Json]:
+@lru_cache(maxsize=256)  # most answers are one of a few options
+def _parse(text: str) -> Mapping[str, Json]:
     try:
         value = json.loads(_FENCE.sub("", text.strip()))
     except (ValueError, RecursionError):
