@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
@@ -26,10 +26,10 @@ from fleet.store.cell import StoredCell
 from fleet.store.manifest import Manifest
 from fleet.store.results import stored_name
 from workers import limits
-from workers.bench import UNDER_TEST, Bench, Case, CellView, Preparation, Prepares
+from workers.bench import UNDER_TEST, Bench, CellView, Preparation, Prepares
 from workers.blame import blame
 from workers.loader import BenchCode
-from workers.records import sha256, to_json
+from workers.records import sha256
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _refusing_bench_errors(cell: CellFile, *homes: Path) -> Iterator[None]:
 
 def _list_cases(bench: Bench, cell: CellFile) -> pa.Table:
     most = limits.CONVERSATIONS // cell.settings.trials
-    cases = tabulate(_within_byte_limit(islice(bench.cases(), most + 1)))
+    cases = tabulate(islice(bench.cases(), most + 1))
     if len(cases) > most:
         raise ValueError(
             f"cases times trials is past the limit of {limits.CONVERSATIONS:,}. "
@@ -143,19 +143,6 @@ def _list_cases(bench: Bench, cell: CellFile) -> pa.Table:
             "it has no cases with these [params], so there is nothing to play. Change them."
         )
     return cases
-
-
-def _within_byte_limit(cases: Iterable[Case]) -> Iterator[Case]:
-    size = 0
-    for case in cases:
-        with suppress(AttributeError, TypeError, ValueError):  # `tabulate` says what is wrong
-            size += len(to_json([case.id, dict(case.dials), case.data]).encode())
-        if size > limits.CASES_BYTES:
-            raise ValueError(
-                f"its cases are past the limit of {limits.CASES_BYTES:,} bytes. "
-                "See that cases() ends, or split the cell."
-            )
-        yield case
 
 
 def _shuffled(cases: pa.Table) -> pa.Table:

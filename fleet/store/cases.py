@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any
 
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from fleet.errors import Refused
 from fleet.store.manifest import CasesRecord
+from workers import limits
 from workers.bench import Case
 from workers.columns import ColumnType, check_column_names, column_type, common_type
 from workers.records import case_sha256, storable, to_json
@@ -24,11 +25,12 @@ BATCH = 10_000
 
 
 def tabulate(cases: Iterable[Case]) -> pa.Table:
-    """The cases as a table. Raises `ValueError` if one cannot be stored or an id is repeated."""
-    seen: set[str] = set()
-    batches = []
-    remaining = iter(cases)
-    while rows := [_row(case, seen) for case in islice(remaining, BATCH)]:
+    """The cases as a table.
+
+    Raises `ValueError` if one cannot be stored, an id is repeated, or they take too many bytes.
+    """
+    batches, remaining = [], _rows(cases)
+    while rows := list(islice(remaining, BATCH)):
         batches.append(pa.RecordBatch.from_pylist(rows, SCHEMA))
     return pa.Table.from_batches(batches, SCHEMA)
 
@@ -101,15 +103,27 @@ def as_case(row: dict[str, Any]) -> Case:
     return Case(row["id"], row["unit"], json.loads(row["dials"]), json.loads(row["data"]))
 
 
-def _row(case: Case, seen: set[str]) -> dict[str, str]:
+def _rows(cases: Iterable[Case]) -> Iterator[dict[str, str]]:
+    seen, size = set[str](), 0
+    for row in map(_row, cases):
+        if row["id"] in seen:
+            raise ValueError(f"two cases have the id {row['id']!r}; each needs its own")
+        seen.add(row["id"])
+        size += len(f"{row['id']}{row['dials']}{row['data']}".encode())
+        if size > limits.CASES_BYTES:
+            raise ValueError(
+                f"its cases are past the limit of {limits.CASES_BYTES:,} bytes. "
+                "See that cases() ends, or split the cell."
+            )
+        yield row
+
+
+def _row(case: Case) -> dict[str, str]:
     if not isinstance(case, Case):
         raise ValueError(f"cases() must yield Case objects, not {type(case).__name__}")
     for name, text in (("id", case.id), ("unit", case.unit)):
         if not isinstance(text, str) or not text or storable(text) != text:
             raise ValueError(f"a case's {name} must be plain text, not {text!r:.60}")
-    if case.id in seen:
-        raise ValueError(f"two cases have the id {case.id!r}; each needs its own")
-    seen.add(case.id)
     try:
         row = {"id": case.id, "unit": case.unit, "data": to_json(case.data)}
         row["dials"] = to_json(dict(case.dials))
