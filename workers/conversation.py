@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workers.bench import Bench, Case, Json, Request, Result, StopCell
+from workers.bench import Bench, Case, HasProcess, Json, Request, Result, StopCell
 from workers.blame import blame
 from workers.client.draws import Drawer
 from workers.client.errors import Failed, Fault, Misuse, Rejected, Unrecorded, VenueDown
@@ -28,7 +28,14 @@ from workers.client.recording import (
 )
 from workers.columns import check_column_names
 from workers.judges import Judge, judge
-from workers.records import Completion, Conversation, Status, storable, store_turns, to_json
+from workers.records import (
+    Completion,
+    Conversation,
+    Status,
+    storable,
+    store_turns,
+    to_json,
+)
 
 
 async def play(
@@ -57,13 +64,13 @@ async def play(
         recorder = Recorder(complete, trial, sys.maxsize, max_idle, on_growth, drawer)
         ended = _unless_faulted(await _judged(ended, judges, recorder), recorder, bench)
         calls += recorder.calls
-    return replace(ended, calls=calls, started_at=started_at, seconds=seconds)
+    ended.calls, ended.started_at, ended.seconds = calls, started_at, seconds
+    return ended
 
 
 async def _played(bench: Bench, case: Case, trial: int, recorder: Recorder) -> Conversation:
     try:
-        async with recorder.watched():
-            ended = scored(case, trial, await _run(bench, _own_copy(case), recorder))
+        ended = scored(case, trial, await recorder.watch(_run(bench, _own_copy(case), recorder)))
     except (Exception, SystemExit, asyncio.CancelledError) as error:  # noqa: BLE001 - anything
         recorder.gave_up &= isinstance(error, TimeoutError)  # any other error is the real cause
         ended = _raised(case, trial, error, bench)
@@ -114,6 +121,10 @@ def _unless_faulted(ended: Conversation, recorder: Recorder, bench: Bench) -> Co
 
 def plays_in_thread(bench: Bench) -> bool:
     return not inspect.iscoroutinefunction(bench.play)
+
+
+def plays_off_the_loop(bench: Bench) -> bool:
+    return plays_in_thread(bench) or isinstance(bench, HasProcess)
 
 
 def _own_copy(case: Case) -> Case:

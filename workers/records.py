@@ -21,7 +21,7 @@ OVERHEAD_BYTES = 400
 
 @dataclass(frozen=True, slots=True)
 class Completion:
-    """A reply, with how it was obtained."""
+    """A reply, with how it was obtained. Conversations may share one, so nothing may edit it."""
 
     reply: Reply
     tokens: Tokens | None = None
@@ -62,7 +62,7 @@ class Call:
         return OVERHEAD_BYTES + len(reply.text) + len(reply.reasoning) + 2 * len(self.reply)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Conversation:
     """One case and trial, played to an end. Text is storable, and JSON is already encoded."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from decimal import Decimal
 
 from workers.settings import Price
@@ -63,4 +63,11 @@ class Usage:
         return self.cost_usd + self.estimated_usd
 
     def __add__(self, other: Usage) -> Usage:
-        return Usage(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+        return Usage(
+            self.requests + other.requests,
+            self.reused + other.reused,
+            self.tokens + other.tokens,
+            self.unmetered + other.unmetered,
+            self.cost_usd + other.cost_usd,
+            self.estimated_usd + other.estimated_usd,
+        )

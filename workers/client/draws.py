@@ -10,7 +10,6 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import pickle
-from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,21 +25,22 @@ SEND_FIRST_SECONDS = 0.002
 DrawKey = tuple[bytes, int]
 """A request's hash, and how often the conversation had asked it before."""
 Draws = Mapping[DrawKey, bytes]
-"""Each completion is pickled, so that no two conversations hold the same objects."""
+"""Each completion is pickled, as most that are sent to a node are never read."""
 Ask = Callable[[], Awaitable[Completion]]
-Spawn = Callable[[Coroutine[Any, Any, bytes]], asyncio.Task[bytes]]
+Spawn = Callable[[Coroutine[Any, Any, Completion]], asyncio.Task[Completion]]
 
 
 class Askings:
     """Gives each request of one conversation its key."""
 
     def __init__(self) -> None:
-        self._times: Counter[bytes] = Counter()
+        self._times: dict[bytes, int] = {}
 
     def key(self, request: str) -> DrawKey:
         digest = hashlib.sha256(request.encode()).digest()
-        self._times[digest] += 1
-        return digest, self._times[digest] - 1
+        before = self._times.get(digest, 0)
+        self._times[digest] = before + 1
+        return digest, before
 
 
 def keyed(calls: Iterable[Call]) -> Iterator[tuple[DrawKey, Completion]]:
@@ -73,7 +73,7 @@ class UnitDraws:
 
     def __init__(self, spawn: Spawn) -> None:
         self._spawn = spawn
-        self._draws: dict[DrawKey, asyncio.Task[bytes]] = {}
+        self._draws: dict[DrawKey, asyncio.Task[Completion]] = {}
 
     def __contains__(self, key: DrawKey) -> bool:
         """A rejection is a draw too, or later conversations would get a second chance."""
@@ -84,13 +84,7 @@ class UnitDraws:
 
     async def draw(self, key: DrawKey, ask: Ask) -> Completion:
         """Get a draw that the unit lacks."""
-
-        async def pickled() -> bytes:
-            completion = await ask()
-            await asyncio.sleep(SEND_FIRST_SECONDS)
-            return pickle.dumps(completion)
-
-        self._draws[key] = self._spawn(pickled())
+        self._draws[key] = self._spawn(_after_the_next_request(ask))
         return await self._wait(key)
 
     async def share(self, key: DrawKey) -> Completion:
@@ -99,12 +93,19 @@ class UnitDraws:
 
     async def _wait(self, key: DrawKey) -> Completion:
         task = self._draws[key]
-        # Either lets others run, and neither cancels the task if its caller is cancelled.
-        await (asyncio.sleep(0) if task.done() else asyncio.wait([task]))
-        if not task.cancelled() and isinstance(fault := task.exception(), Fault):
-            raise fault.copy()
-        completion: Completion = pickle.loads(task.result())
-        return completion
+        if task.done():
+            await asyncio.sleep(0)  # so that it lets others run, and can be cancelled
+        try:
+            return await asyncio.shield(task)
+        except Fault as fault:
+            raise fault.copy() from None
+
+
+async def _after_the_next_request(ask: Ask) -> Completion:
+    completion = await ask()
+    if not completion.reused:
+        await asyncio.sleep(SEND_FIRST_SECONDS)
+    return completion
 
 
 class Drawer:
@@ -125,9 +126,9 @@ class Drawer:
     async def draw(self, request: str, ask: Ask) -> Completion:
         """The next draw for a request, given as JSON. `ask` makes one if none is found."""
         key = self._askings.key(request)
-        if found := next((draws[key] for draws in self._stored if key in draws), None):
+        if found := [draws[key] for draws in self._stored if key in draws]:
             await asyncio.sleep(0)  # so that it lets others run, and can be cancelled
-            completion: Completion = pickle.loads(found)
+            completion: Completion = pickle.loads(found[0])
         elif self._unit is None:
             return await ask()
         elif key not in self._unit:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import json
+import pickle
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Unpack
+from typing import TypeVar, Unpack
 
 from workers import clock
 from workers.bench import UNDER_TEST, ChatOptions, Json, Message, Reply, Request
@@ -18,6 +18,7 @@ from workers.client.errors import MESSAGES_LIKE, Fault, Misuse, Rejected
 from workers.pieces import PiecePool
 from workers.records import Call, Completion, reply_json, request_json
 
+T = TypeVar("T")
 Complete = Callable[[Request, int], Awaitable[Completion]]
 """Answers a request made in the given trial, or raises a `Fault`."""
 DEFAULT_MAX_CALLS = 200
@@ -29,6 +30,12 @@ GAVE_UP = (
 )
 WIND_UP_SECONDS = 5.0
 """How long a bench may go on after a fault, as nothing that it does then can be scored."""
+
+
+def own_reply(completion: Completion) -> Reply:
+    """A copy that a bench may edit. `deepcopy` would take several times as long."""
+    reply: Reply = pickle.loads(pickle.dumps(completion.reply))
+    return reply
 
 
 class RoleModel:
@@ -51,10 +58,10 @@ class RoleModel:
         seed: int | None = None,
         **options: Unpack[ChatOptions],
     ) -> Reply:
-        return (await self.ask(Request.of(messages, tools, schema, seed, **options))).reply
+        return own_reply(await self.ask(Request.of(messages, tools, schema, seed, **options)))
 
     def ask(self, request: Request) -> Awaitable[Completion]:
-        """As `chat`, for a caller that has a `Request` or wants the tokens."""
+        """As `chat`, for a caller that has a `Request` or wants the tokens, and edits nothing."""
         same = request.role == self._role
         return self.recorder.ask(request if same else replace(request, role=self._role))
 
@@ -87,7 +94,7 @@ class Recorder:
         self._max_idle = max_idle
         self._waiting = 0
         self._active_at = clock.now()
-        self._watchdog: asyncio.TimerHandle | None = None
+        self._pause = min(max_idle, WIND_UP_SECONDS)
         self.size = 0
         """Roughly the bytes that its calls hold: the sum of what `on_growth` has been told."""
         self.fault: Fault | None = None
@@ -99,7 +106,8 @@ class Recorder:
     @property
     def calls(self) -> list[Call]:
         """The answered calls, in the order in which they were asked."""
-        calls, unanswered = [], Counter[str]()
+        calls: list[Call] = []
+        unanswered: Counter[str] = Counter()
         for call in self._calls:
             if isinstance(call, str):
                 unanswered[call] += 1
@@ -168,28 +176,25 @@ class Recorder:
         """Keep the conversation from being scored."""
         self.fault = self.fault or fault
 
-    @asynccontextmanager
-    async def watched(self) -> AsyncIterator[None]:
-        """Cancel the block if the bench is idle too long. Waiting for a reply is not idling."""
-
-        def look() -> None:
-            idle = 0.0 if self._waiting else clock.now() - self._active_at
-            if idle >= self._max_idle:
-                self.invalidate(
-                    Rejected(
-                        f"it neither asked nor ended for max_idle = {self._max_idle:g} s. "
-                        + RAISE_IT
-                    )
-                )
-            if self.fault and idle >= pause:
-                deadline.reschedule(0)
-            else:
-                self._watchdog = loop.call_later(pause, look)
-
-        loop, pause = asyncio.get_running_loop(), min(self._max_idle, WIND_UP_SECONDS)
+    async def watch(self, playing: Awaitable[T]) -> T:
+        """Await a bench, which times out if it is idle too long. Awaiting a reply is not idling."""
         async with asyncio.timeout(None) as deadline:
-            self._watchdog = loop.call_later(pause, look)
+            self._look_later(deadline)
             try:
-                yield
+                return await playing
             finally:
                 self._watchdog.cancel()
+
+    def _look_later(self, deadline: asyncio.Timeout) -> None:
+        loop = asyncio.get_running_loop()
+        self._watchdog = loop.call_later(self._pause, self._look, deadline)
+
+    def _look(self, deadline: asyncio.Timeout) -> None:
+        idle = 0.0 if self._waiting else clock.now() - self._active_at
+        if idle >= self._max_idle:
+            cause = f"it neither asked nor ended for max_idle = {self._max_idle:g} s"
+            self.invalidate(Rejected(f"{cause}. {RAISE_IT}"))
+        if self.fault and idle >= self._pause:
+            deadline.reschedule(0)
+        else:
+            self._look_later(deadline)

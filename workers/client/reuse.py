@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-import pickle
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Literal
 
 from workers import clock, limits
@@ -16,7 +15,6 @@ from workers.client.health import Health
 from workers.client.limiter import Limiter
 from workers.client.retries import PendingRequest
 from workers.records import Completion
-from workers.usage import Tokens
 
 State = Literal["off", "proving", "on", "broken"]
 
@@ -24,25 +22,10 @@ PROOFS = 64
 """The different requests that must repeat before anything is reused."""
 AUDIT_EVERY = 100
 MEMORY_BYTES = 64 * limits.MEGABYTE
-ENTRY_BYTES = 400
-"""What an entry takes beside its reply."""
+ENTRY_BYTES = 1000
+"""What an entry takes beside its text."""
 LONGEST_DEFERRAL = 10.0
 """From when a conversation begins, the seconds for which its repeats may wait for the proof."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Kept:
-    reply: bytes
-    """Pickled, so that no two conversations hold the same objects."""
-    tokens: Tokens | None
-    thought: bool
-    cost_usd: float | None
-
-    def completion(self) -> Completion:
-        reply = pickle.loads(self.reply)
-        return Completion(
-            reply, self.tokens, self.thought, reused=True, attempts=0, cost_usd=self.cost_usd
-        )
 
 
 class Reuse:
@@ -64,7 +47,7 @@ class Reuse:
         self._send = send
         self._limiter = limiter
         self._health = health
-        self._memory: OrderedDict[bytes, _Kept] = OrderedDict()
+        self._memory: OrderedDict[bytes, Completion] = OrderedDict()
         self._bytes = 0
         self._in_flight: dict[bytes, asyncio.Future[Fault | None]] = {}
         self._trying: set[bytes] = set()
@@ -128,7 +111,7 @@ class Reuse:
                 self._memory.move_to_end(key)
                 # A conversation that is all repeats must still let others run, and be cancelled.
                 await asyncio.sleep(0)
-                return kept.completion()
+                return kept
             if key not in self._in_flight:
                 break
             if fault := await asyncio.shield(self._in_flight[key]):
@@ -149,7 +132,7 @@ class Reuse:
             if leads:
                 self._in_flight.pop(key).set_result(fault)
         if kept := self._memory.get(key):
-            self._compare(key, kept.completion(), completion)
+            self._compare(key, kept, completion)
         elif self.state != "broken":
             self._keep(key, completion)
         return completion
@@ -164,12 +147,10 @@ class Reuse:
                 self._become("on")
 
     def _keep(self, key: bytes, completion: Completion) -> None:
-        reply = pickle.dumps(completion.reply)
-        kept = _Kept(reply, completion.tokens, completion.thought, completion.cost_usd)
-        self._memory[key] = kept
-        self._bytes += len(kept.reply) + ENTRY_BYTES
+        self._memory[key] = replace(completion, reused=True, seconds=0.0, attempts=0)
+        self._bytes += _size(completion)
         while self._bytes > MEMORY_BYTES:
-            self._bytes -= len(self._memory.popitem(last=False)[1].reply) + ENTRY_BYTES
+            self._bytes -= _size(self._memory.popitem(last=False)[1])
 
     def _become(self, state: State) -> None:
         self.state = state
@@ -180,6 +161,11 @@ class Reuse:
     def _forget(self) -> None:
         self._memory.clear()
         self._bytes = 0
+
+
+def _size(completion: Completion) -> int:
+    reply = completion.reply
+    return ENTRY_BYTES + len(reply.reasoning) + len(str(reply.message))
 
 
 def _resolve(future: asyncio.Future[None]) -> None:

@@ -10,7 +10,7 @@ from typing import Unpack
 
 from workers.bench import UNDER_TEST, Bench, Case, ChatOptions, Json, Message, Reply, Request
 from workers.client.errors import Failed, Fault
-from workers.client.recording import GAVE_UP, Recorder, RoleModel
+from workers.client.recording import GAVE_UP, Recorder, RoleModel, own_reply
 from workers.harness.gateway import gateway_url
 from workers.records import Completion
 
@@ -91,7 +91,7 @@ class _BlockingModel:
         if self._model.closed:
             raise Failed(OVER)
         asking = self._model.ask(Request.of(messages, tools, schema, seed, **options))
-        return asyncio.run_coroutine_threadsafe(asking, self._loop).result().reply
+        return own_reply(asyncio.run_coroutine_threadsafe(asking, self._loop).result())
 
 
 async def _in_daemon_thread(work: Callable[[], object]) -> object:

@@ -16,6 +16,7 @@ from pathlib import Path
 from workers.bench import HasProcess
 from workers.blame import blame
 from workers.clock import now
+from workers.conversation import plays_off_the_loop
 from workers.node.endpoint import Endpoint
 from workers.node.lease import GRACE_SECONDS, RENEWAL_SECONDS, Lease
 from workers.node.messages import (
@@ -37,7 +38,10 @@ from workers.settings import KINDS
 
 WATCHDOG_SECONDS = 0.2
 SWITCH_SECONDS = 0.0005
-"""The GIL's switch interval. At Python's default, a bench's threads starve the event loop."""
+"""The GIL's switch interval, once a bench has threads, which would starve the event loop.
+
+Other benches keep Python's default, as each switch costs CPU on a machine with no core to spare.
+"""
 GC_THRESHOLD = 20_000
 """New objects between collections. At the default, live conversations are walked too often."""
 
@@ -113,6 +117,8 @@ class Actor:
         self._endpoint.open(session_id, spec)
         if bench and loaded is not None:
             self._player.add_bench(session_id, bench, loaded)
+            if plays_off_the_loop(loaded):
+                sys.setswitchinterval(SWITCH_SECONDS)
         return None
 
     async def check(self, session_id: str) -> Checked | Outage:
@@ -216,7 +222,7 @@ def _prepare_process() -> None:
     if REAL_HOME in os.environ:
         os.environ["HOME"] = os.environ[REAL_HOME]
     gc.set_threshold(GC_THRESHOLD)
-    sys.setswitchinterval(SWITCH_SECONDS)
     # Imported on first use, these could be another version's, if fleet had been upgraded by then.
     for module in ("harness.threads", *(f"providers.{kind}" for kind in KINDS)):
         import_module(f"workers.{module}")
+    gc.freeze()  # or every full collection would walk all that was imported

@@ -18,7 +18,7 @@ from workers.client.errors import REPORT_IT, VenueDown, VenueOut
 from workers.client.limiter import demand_to_fill
 from workers.client.retries import Requester
 from workers.clock import now
-from workers.conversation import play, plays_in_thread
+from workers.conversation import play, plays_off_the_loop
 from workers.node.endpoint import OUTAGES_TO_SUSPECT, Endpoint
 from workers.node.held_shard import HeldShard
 from workers.node.messages import BenchSpec, Item, Routes, ShardResult
@@ -30,6 +30,8 @@ CONVERSATIONS_PER_SLOT = 32
 LEAST_LIVE_LIMIT = 512
 """Live conversations, however low the cap: until reuse is proved, most of them wait for that."""
 THREADS_PER_SLOT = 8
+MOST_AT_ONCE = 8
+"""Conversations that begin in one turn of the event loop, so that replies never wait long."""
 MOST_BYTES = 128 * limits.MEGABYTE
 """No conversation begins while the calls of live and uncollected ones come to more than this."""
 MOST_REPLAYS = 3
@@ -47,6 +49,7 @@ class _Job:
     spec: BenchSpec
     bench: Bench
     roles: RoleClient
+    plays_off_the_loop: bool
     replays: Counter[int] = field(default_factory=Counter)
 
 
@@ -88,7 +91,7 @@ class Player:
         self._live: dict[asyncio.Task[Conversation], _LiveConversation] = {}
         """In the order in which they began."""
         self._units: WeakValueDictionary[_UnitKey, _Unit] = WeakValueDictionary()
-        self._shared_requests: dict[asyncio.Task[bytes], str] = {}
+        self._shared_requests: dict[asyncio.Task[Completion], str] = {}
         """Each with its session's id."""
         self._live_bytes = 0
         self._begun = self._begun_at_last_heartbeat = 0
@@ -100,8 +103,8 @@ class Player:
         endpoint.on_health_change = self._pass_on_outages
 
     def add_bench(self, session_id: str, spec: BenchSpec, bench: Bench) -> None:
-        roles = {*spec.roles, *(judge.role for judge in spec.judges.values())}
-        self._jobs[session_id] = _Job(session_id, spec, bench, RoleClient(roles, self.wake))
+        roles = RoleClient({*spec.roles, *(j.role for j in spec.judges.values())}, self.wake)
+        self._jobs[session_id] = _Job(session_id, spec, bench, roles, plays_off_the_loop(bench))
 
     def route(self, session_id: str, routes: Routes) -> None:
         if job := self._jobs.get(session_id):
@@ -180,7 +183,7 @@ class Player:
             await self._changed.wait()
             self._changed.clear()
             self._pass_on_outages()
-            room = demand_to_fill(limiter.cap) - self._endpoint.own_requests
+            room = min(demand_to_fill(limiter.cap) - self._endpoint.own_requests, MOST_AT_ONCE)
             while room > 0 and self._waiting and self._has_room_for(self._waiting[0][0]):
                 self._begin(*self._waiting.popleft())
                 room -= 1
@@ -213,7 +216,7 @@ class Player:
     def _has_room_for(self, held: HeldShard) -> bool:
         job = self._jobs[held.session_id]
         cap = self._endpoint.limiter.cap + job.roles.slots
-        if plays_in_thread(job.bench) or isinstance(job.bench, HasProcess):
+        if job.plays_off_the_loop:
             most = THREADS_PER_SLOT * cap
         else:
             most = max(CONVERSATIONS_PER_SLOT * cap, LEAST_LIVE_LIMIT)
@@ -289,17 +292,17 @@ class Player:
         return self._endpoint.interruptions + job.roles.interruptions
 
     def _spawn_shared(
-        self, session_id: str, request: Coroutine[Any, Any, bytes]
-    ) -> asyncio.Task[bytes]:
-        def forget(task: asyncio.Task[bytes]) -> None:
-            del self._shared_requests[task]
-            if not task.cancelled():
-                task.exception()  # no conversation may be left to hear of it
-
+        self, session_id: str, request: Coroutine[Any, Any, Completion]
+    ) -> asyncio.Task[Completion]:
         task = asyncio.create_task(request)
-        task.add_done_callback(forget)
+        task.add_done_callback(self._forget_shared)
         self._shared_requests[task] = session_id
         return task
+
+    def _forget_shared(self, task: asyncio.Task[Completion]) -> None:
+        del self._shared_requests[task]
+        if not task.cancelled():
+            task.exception()  # no conversation may be left to hear of it
 
     def _grow(self, live: _LiveConversation, size: int) -> None:
         if not live.ended:  # a bench may leave a call running

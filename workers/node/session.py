@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -209,8 +207,8 @@ class VenueSession:
         Raises `AttemptError`, or `VenueDown` if nothing may be sent.
         """
         if not self._budgeted:
-            async with self._slot(request):
-                return await self._post(request)
+            await self._take_slot(request)
+            return await self._post(request)
         while True:
             bound = self._worst_case(request)
             if request.probe:
@@ -219,25 +217,29 @@ class VenueSession:
                 self.health.require()
                 await self.health.wait(self.allowance.reserve(bound, request.requester.began_at))
             try:
-                async with self._slot(request):
-                    # A longer reply than any before may have come while it waited.
-                    if self._worst_case(request) <= bound:
-                        return await self._post(request)
+                await self._take_slot(request)
+                # A longer reply than any before may have come while it waited.
+                if self._worst_case(request) <= bound:
+                    return await self._post(request)
+                self._limiter.release()
             finally:
                 self.allowance.release(bound, self.meter.charged)
 
-    @asynccontextmanager
-    async def _slot(self, request: PendingRequest) -> AsyncIterator[None]:
+    async def _take_slot(self, request: PendingRequest) -> None:
         if request.probe:
             await self._limiter.acquire(self._spacing, FIRST)
-        else:
+            return
+        self.health.require()
+        await self.health.wait(self._limiter.acquire(self._spacing, request.requester.began_at))
+        if self.health.fault:  # it went down just as the slot was given
+            self._limiter.release()
             self.health.require()
-            await self.health.wait(self._limiter.acquire(self._spacing, request.requester.began_at))
+
+    async def _post(self, request: PendingRequest) -> Completion:
+        """Send once, and free the slot that the caller took."""
         hung_up = False
         try:
-            if not request.probe:
-                self.health.require()
-            yield
+            return await self._exchange(request)
         except (asyncio.CancelledError, AttemptError) as error:
             hung_up = not isinstance(error, AttemptError) or error.cause is Cause.TIMEOUT
             raise
@@ -247,7 +249,7 @@ class VenueSession:
             else:
                 self._limiter.release()
 
-    async def _post(self, request: PendingRequest) -> Completion:
+    async def _exchange(self, request: PendingRequest) -> Completion:
         request.attempts += 1
         request.requester.sent += 1
         provider, sent_at = self._provider, clock.now()

@@ -58,13 +58,17 @@ def request_in(body: Message) -> Request:
 
 def subschemas(schema: Json) -> Iterator[Message]:
     """A JSON Schema, and every schema inside it."""
-    for each in schema if isinstance(schema, list) else [schema]:
-        if isinstance(each, dict):
+    found = [schema]
+    for each in found:
+        if isinstance(each, list):
+            found += each
+        elif isinstance(each, dict):
             yield each
-            for key in _SUBSCHEMAS:
-                yield from subschemas(each.get(key))
-            for key in _NAMED_SUBSCHEMAS:
-                yield from subschemas(list(each.get(key, {}).values()))
+            for key, inner in each.items():
+                if key in _SUBSCHEMAS:
+                    found.append(inner)
+                elif key in _NAMED_SUBSCHEMAS:
+                    found += inner.values()
 
 
 def is_object(schema: Message) -> bool:

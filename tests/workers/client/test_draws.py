@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 from tests.support.simulation import simulated
-from workers.bench import Case, Reply
+from workers.bench import Case, Reply, ToolCall
 from workers.client.draws import OWN_UNIT, Drawer, UnitDraws, as_draws
 from workers.client.errors import Failed, Rejected
 from workers.client.recording import Recorder, RoleModel
@@ -50,14 +50,32 @@ async def test_conversations_share_the_nth_asking_and_no_other():
 
 
 @simulated
-async def test_only_the_asker_is_charged_and_each_gets_its_own_copy():
+async def test_only_the_asker_is_charged():
     model = Model()
     (asked,), (shared,) = await asyncio.gather(model.converse("a"), model.converse("a"))
 
     assert (asked.reused, asked.source, asked.attempts, asked.seconds) == (False, None, 1, 1)
     assert (shared.reused, shared.source, shared.attempts, shared.seconds) == (True, OWN_UNIT, 0, 0)
-    assert shared.reply.message == asked.reply.message
-    assert shared.reply.message is not asked.reply.message
+    assert shared.reply == asked.reply
+
+
+@simulated
+async def test_a_bench_that_edits_its_reply_changes_nothing_for_others_or_in_its_record():
+    def original():
+        return Reply("", [ToolCall("1", "look", {"ids": [7]})], {"content": ""})
+
+    async def complete(*_):
+        return Completion(original())
+
+    unit = UnitDraws(asyncio.create_task)
+    for _ in range(3):
+        recorder = Recorder(complete, trial=0, max_calls=1, drawer=Drawer(unit=unit))
+        reply = await RoleModel(recorder).chat([])
+        assert reply == original()
+
+        reply.message["content"] = "edited"
+        reply.tool_calls[0].arguments["ids"].append(8)
+        assert recorder.calls[0].completion.reply == original()
 
 
 @simulated
