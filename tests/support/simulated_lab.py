@@ -167,6 +167,10 @@ class SimulatedLab(LabFiles, AsyncExitStack):
         self._tell_of_pauses()
         self.process.spawn(self.runner.run())
 
+    async def close_runner(self):
+        await self.process.spawn(self.runner.close())
+        self.process.kill()
+
     def kill_runner(self):
         self.process.kill()
         for orphan in self.cluster.living:

@@ -18,7 +18,7 @@ from workers.blame import blame
 from workers.clock import now
 from workers.conversation import plays_off_the_loop
 from workers.node.endpoint import Endpoint
-from workers.node.lease import GRACE_SECONDS, RENEWAL_SECONDS, Lease
+from workers.node.lease import GRACE_SECONDS, HANG_UP_SECONDS, RENEWAL_SECONDS, Lease
 from workers.node.messages import (
     BenchSpec,
     Checked,
@@ -76,6 +76,9 @@ class Actor:
         return source_version()
 
     async def stop(self) -> None:
+        """End, with no session open. Returns once the server is free for another actor."""
+        if self._endpoint.limiter.in_flight:
+            await asyncio.sleep(HANG_UP_SECONDS)
         for task in self._tasks:
             task.cancel()
         shutil.rmtree(self._scratch, ignore_errors=True)

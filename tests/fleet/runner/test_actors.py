@@ -64,6 +64,23 @@ async def test_the_cap_holds_when_an_actor_dies_and_its_server_is_slow_to_notice
     assert server.peak == 3
 
 
+@in_simulated_lab
+async def test_the_cap_holds_when_a_runner_follows_one_that_hung_up_and_exited(sim):
+    server = await sim.serve(cap=3, latency=20, notices_hang_up_after=1.9)
+    sim.cluster.start_seconds = 0
+    cell = sim.store(cases=6)
+    playing = sim.play(cell)
+    await until(lambda: server.in_flight == 3)
+    sim.stop(cell)
+    await playing
+
+    await sim.close_runner()
+    sim.start_runner()
+
+    assert (await sim.play(cell)).ending == "done"
+    assert server.peak == 3
+
+
 @pytest.mark.parametrize(("latency", "delay"), [(4, 0), (20, 0.3), (20, 0.8)])
 @in_simulated_lab
 async def test_the_cap_holds_when_a_runner_takes_over_from_one_whose_actor_lives_on(
