@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import math
-import re
 from collections import Counter
 from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from itertools import count
-from typing import IO, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import structlog
 
 from fleet.cluster import ActorError, Cluster, ClusterUnreachable, Node, RemoteActor
 from fleet.errors import did_you_mean
-from fleet.home import short_hash, state_folder
-from fleet.store import locks
+from fleet.runner.server_lock import ServerLock
 from workers.client.errors import REPORT_IT
 from workers.clock import now
-from workers.node.lease import GRACE_SECONDS, HANG_UP_SECONDS, RENEWAL_SECONDS
+from workers.node.lease import RENEWAL_SECONDS
 from workers.node.messages import Heartbeat, Peer, Report
 from workers.node.version import source_version
 from workers.settings import Venue
@@ -30,8 +28,6 @@ BLOCKED_LEASES = 6
 """An actor that is blocked for this many leases is taken to be in an endless loop."""
 VERSION = source_version()
 """What every node must have."""
-DIED = b"died\n"
-"""Left in a server's lock by a runner that saw its actor die."""
 
 LOOK_AT_NODE = "See `fleet node list`, and the load on that machine"
 CRASHES = {
@@ -128,8 +124,8 @@ class ActorHandle:
     async def run(self) -> None:
         """Start the actor and renew its lease until it is lost or closed, and then kill it."""
         server = self._venue.server
-        if lock := locks.acquire(state_folder("servers") / short_hash(server), wait=0):
-            with lock:
+        if lock := ServerLock.acquire(server):
+            with lock.file:
                 await self._hold(lock)
         else:
             self._lose(
@@ -152,7 +148,7 @@ class ActorHandle:
                 self._may_be_sending = False
         self._lose(ActorLost("the runner let go of it"))
 
-    async def _hold(self, lock: IO[bytes]) -> None:
+    async def _hold(self, lock: ServerLock) -> None:
         try:
             await self._unless_lost(self._serve(lock))
         except (ActorLost, ClusterUnreachable, OSError) as error:
@@ -161,13 +157,11 @@ class ActorHandle:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._actor.kill(), RENEWAL_SECONDS)
         if not self._may_be_sending:
-            locks.write_holder(lock, DIED if self._lost.result().crashed else b"")
+            lock.end(died=self._lost.result().crashed)
 
-    async def _serve(self, lock: IO[bytes]) -> None:
-        lock.seek(0)
-        clear_at = now() + _seconds_to_clear(lock.read(), self._venue.lease)
+    async def _serve(self, lock: ServerLock) -> None:
         self._may_be_sending = True
-        lock.write(f"lease {self._venue.lease}\n".encode())
+        clear_at = now() + lock.begin(self._venue.lease)
         await self._start_actor()
         await asyncio.sleep(clear_at - now())
         heartbeat = await self._renew(-math.inf)
@@ -371,16 +365,6 @@ class ActorPool:
             await handle.run()
         finally:
             del self._running[server]
-
-
-def _seconds_to_clear(left_in_lock: bytes, own_lease: float) -> float:
-    """How long a server may still be working for the last holder of its lock."""
-    if not left_in_lock:
-        return 0
-    if left_in_lock == DIED:
-        return HANG_UP_SECONDS
-    leases = map(float, re.findall(rb"lease (\S+)", left_in_lock))
-    return max([own_lease, *leases]) + GRACE_SECONDS + HANG_UP_SECONDS
 
 
 async def _seconds_until(task: asyncio.Task[Any]) -> AsyncIterator[int]:

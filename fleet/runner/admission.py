@@ -11,12 +11,14 @@ from fleet.analysis import PARITY_SLICE, Agreement, ParityPlay, Sandbox
 from fleet.plan.cell import Plan
 from fleet.probes.slices import SIZE, SliceStore
 from fleet.protocol import Ended, JobEvent, Notice, Task
-from fleet.runner.jobs import RunningJob, cancel_all
+from fleet.runner.jobs import RunningJob
 from fleet.runner.notices import Emit, describe_change
+from fleet.runner.tasks import cancel_all
 from fleet.scheduler.messages import PAUSED, Ending
 from fleet.store import locks
 from fleet.store.cases import ids, spread
 from fleet.text import counted
+from workers.bench import UNDER_TEST
 from workers.clock import now
 
 FIRST_PAUSE_SECONDS = 1.0
@@ -58,9 +60,9 @@ class _Admission:
             running.work.cell, plan, job.venues, job.role_venues, job.secrets, ahead_of_cell
         )
         self._cases = spread(plan.cases, SIZE)
-        self._venues = job.venues
+        self._venues, self._records = job.venues, running.venues.records[UNDER_TEST]
         # One that is added to a running cell must match those that play, wherever it is listed.
-        self._reference = next(filter(running.has_venue, job.venues), next(iter(job.venues)))
+        self._reference = min(job.venues, key=lambda name: name not in running.venues)
         self._running, self._run_task, self._emit = running, run_task, emit
         self._trying = set(job.venues)
         self._down: set[str] = set()
@@ -74,7 +76,9 @@ class _Admission:
         self._running.notices.send(
             f"require_parity: comparing each venue with {self._reference} on {size}."
         )
-        tries = [self._running.spawn(self._try(each), cancellable=True) for each in self._venues]
+        tries = [
+            self._running.tasks.spawn(self._try(each), cancellable=True) for each in self._venues
+        ]
         try:
             while self._trying or self._changed.is_set():
                 await self._changed.wait()
@@ -104,10 +108,10 @@ class _Admission:
 
     def _may_join_later(self, venue: str) -> bool:
         reference_may_pass = self._is_done(self._reference) or self._reference in self._trying
-        return bool(self._running.assignments) or (venue != self._reference and reference_may_pass)
+        return self._running.is_queued or (venue != self._reference and reference_may_pass)
 
     async def _update_slice(self, venue: str, fail_fast: bool) -> Ended:
-        records, changes = self._running.records, None
+        changes = None
         if probe := self._slices.identity_probe(venue):
             ended = await self._run(probe)
             if (identity := ended.identities.get(venue)) is None:
@@ -116,7 +120,7 @@ class _Admission:
                 self._on_event(
                     Notice(key="", text=f"{venue} is back.", kind="venue_back", venue=venue)
                 )
-            if cause := records.refusal(venue, identity):
+            if cause := self._records.refusal(venue, identity):
                 self._running.notices.send(*describe_change(venue, "out", cause), venue)
                 return Ended(key=probe.key, ending="changed", causes={venue: cause})
             if changes := self._slices.changes(venue, identity):
@@ -127,7 +131,7 @@ class _Admission:
             venue,
             self._cases,
             fresh=bool(changes),
-            expected=records.get(venue),
+            expected=self._records.get(venue),
             fail_fast=fail_fast,
         )
         return await self._run(job)
@@ -162,13 +166,13 @@ class _Admission:
             for venue in self._venues:
                 if self._is_done(venue) and venue not in self._matches:
                     self._matches[venue] = venue == self._reference or await self._compare(venue)
-        elif self._reference not in trying and not self._running.assignments:
+        elif self._reference not in trying and not self._running.is_queued:
             self._give_up()
             return
         matching = [venue for venue in self._venues if self._matches.get(venue)]
-        if matching and (self._running.assignments or not busy):
+        if matching and (self._running.is_queued or not busy):
             await self._admit(matching)
-        elif not trying and not self._running.assignments:
+        elif not trying and not self._running.is_queued:
             self._give_up()
 
     def _reference_is_usable(self) -> bool:
@@ -176,7 +180,7 @@ class _Admission:
         if self._is_done(self._reference):
             return True
         sliced = self._slices.parity_record(self._reference)
-        played = self._running.records.get(self._reference)
+        played = self._records.get(self._reference)
         if not (sliced and played and sliced.identity == played.identity):
             return False
         with Sandbox() as sandbox:
@@ -197,10 +201,9 @@ class _Admission:
 
     async def _admit(self, venues: list[str]) -> None:
         # What is let in is the venue that played the slice, not whatever has since taken its place.
-        records = self._running.records
         for venue in venues:
-            if not records.get(venue) and (sliced := self._slices.parity_record(venue)):
-                await records.set(venue, sliced)
+            if not self._records.get(venue) and (sliced := self._slices.parity_record(venue)):
+                await self._records.set(venue, sliced)
         self._running.add_venues(venues)
 
     def _give_up(self) -> None:

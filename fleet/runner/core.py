@@ -15,10 +15,11 @@ from fleet.runner.actors import ActorPool
 from fleet.runner.admission import admit_by_parity
 from fleet.runner.budget import Accounts
 from fleet.runner.identity import identify
-from fleet.runner.jobs import RunningJob, cancel_all, explain
+from fleet.runner.jobs import RunningJob, explain
 from fleet.runner.metrics.live import LiveMetrics
 from fleet.runner.notices import Emit
 from fleet.runner.rules import watch_rules
+from fleet.runner.tasks import cancel_all
 from fleet.scheduler import Scheduler
 from fleet.scheduler import messages as m
 from fleet.scheduler.messages import Ending
@@ -86,7 +87,9 @@ class Runner:
 
     def progress(self) -> dict[str, Progress]:
         """Of the jobs that are in the scheduler's queue, by key."""
-        return {key: job.progress() for key, (job, *_) in self._jobs.items() if job.assignments}
+        return {
+            key: job.venues.progress() for key, (job, *_) in self._jobs.items() if job.is_queued
+        }
 
     def pause(self, seconds: Mapping[str, float]) -> None:
         """Send nothing to these servers, each for so long, and end all other pauses."""
@@ -100,10 +103,10 @@ class Runner:
         running = held.running
         job = change.applied_to(running.job)
         if change.venues is not None and running.work.manifest.run.require_parity:
-            has_rival = len(job.venues) > 1 or bool(running.assignments)
+            has_rival = len(job.venues) > 1 or running.is_queued
             job = job.model_copy(update={"require_parity": job.require_parity or has_rival})
         if not running.finished.done():
-            with running.guard():
+            with running.tasks.guard():
                 running.change(job)
             held.emit(Changed(key=job.key, job=job))
         return True
@@ -147,18 +150,18 @@ class Runner:
         if running.work.manifest.order.state == "cancelled":
             running.stop("cancelled")
         else:
-            running.spawn(self._admit(running, emit), cancellable=True)
+            running.tasks.spawn(self._admit(running, emit), cancellable=True)
         if not running.job.parent:
-            running.spawn(watch_rules(running))
+            running.tasks.spawn(watch_rules(running))
 
     async def _admit(self, running: RunningJob, emit: Emit) -> None:
-        await running.draws.open()
+        await running.venues.draws.open()
         while True:
             running.venues_changed.clear()
             admissions = []
             if running.job.require_parity:
                 admitting = admit_by_parity(running, self.run_task, emit)
-                admissions.append(running.spawn(admitting, cancellable=True))
+                admissions.append(running.tasks.spawn(admitting, cancellable=True))
             else:
                 running.add_venues(running.job.venues)
             await running.venues_changed.wait()
@@ -181,10 +184,10 @@ class Runner:
 
     def _publish(self, held: _HeldJob) -> None:
         running, emit, submitted = held
-        if running.assignments:
-            with running.guard():
-                running.sample()
-                progress = running.progress()
+        if running.is_queued:
+            with running.tasks.guard():
+                running.venues.sample()
+                progress = running.venues.progress()
                 self._metrics.update(submitted, progress)
                 emit(Progressed(key=running.job.key, progress=progress))
 

@@ -13,7 +13,7 @@ from fleet.runner.metrics.live import LiveMetrics
 from fleet.runner.notices import Emit, describe_change, describe_delay
 from fleet.runner.progress import venue_progress
 from fleet.runner.sessions import BUDGET_SPENT, RemoteSession, SessionOwner
-from fleet.runner.venues import known_identity
+from fleet.runner.venue_records import known_identity
 from fleet.scheduler.messages import PAUSED, Assignment, Ending, VenueState
 from fleet.store.cell import StoredCell
 from workers.node.messages import Checked, Outage, SessionSpec

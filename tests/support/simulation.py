@@ -116,8 +116,8 @@ def simulate(coroutine):
             return await coroutine
 
     # A killed process leaves coroutines that never began.
-    warnings.filterwarnings("ignore", "coroutine 'RunningJob.* was never awaited")
-    warnings.filterwarnings("ignore", "coroutine 'SimulatedLab.* was never awaited")
+    for owner in ("RunningJob", "JobVenues", "JobTasks", "SimulatedLab"):
+        warnings.filterwarnings("ignore", f"coroutine '{owner}.* was never awaited")
     random.seed(0)  # the jitter of retries
     with (
         mock.patch("aiohappyeyeballs.start_connection", _connect),
