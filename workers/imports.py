@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from workers.loader import holds_module
@@ -31,14 +32,21 @@ def imported_files(path: Path, root: Path) -> Iterator[Path]:
             yield from files_of(name, root)
 
 
-def imported_names(path: Path) -> Iterator[tuple[int, Name]]:
+def imported_names(path: Path) -> tuple[tuple[int, Name], ...]:
     """Each name that the file imports, after the number of dots that lead it."""
-    for node in ast.walk(ast.parse(path.read_bytes(), path)):
+    return _names_in(path.read_bytes(), path)
+
+
+@lru_cache(maxsize=256)  # the cells of a study read the same files
+def _names_in(source: bytes, path: Path) -> tuple[tuple[int, Name], ...]:
+    names: list[tuple[int, Name]] = []
+    for node in ast.walk(ast.parse(source, path)):
         if isinstance(node, ast.Import):
-            yield from ((0, tuple(alias.name.split("."))) for alias in node.names)
+            names += ((0, tuple(alias.name.split("."))) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = node.module.split(".") if node.module else []
-            yield from ((node.level, (*module, alias.name)) for alias in node.names)
+            names += ((node.level, (*module, alias.name)) for alias in node.names)
+    return tuple(names)
 
 
 def files_of(name: Name, root: Path) -> Iterator[Path]:
