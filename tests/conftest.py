@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -69,6 +70,10 @@ def sim(tmp_path, monkeypatch):
 def pytest_collection_modifyitems(items):
     """The longest test starts first, so that no worker is left with it at the end."""
     items.sort(key=lambda item: item.path.name != "test_night.py")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all that the tests have imported
 
 
 @pytest.hookimpl(wrapper=True)

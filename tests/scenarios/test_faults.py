@@ -20,6 +20,7 @@ ODD_REPLIES = {
 }
 
 
+@pytest.mark.slow
 def test_odd_replies_are_stored_and_a_failed_conversation_is_played_again_on_resume(lab):
     failing = {"39.0"}
     lab.serve(answer=lambda body: error(500, "x", "no") if last_message(body) in failing else None)

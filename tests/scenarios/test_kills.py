@@ -64,6 +64,7 @@ def test_an_interrupt_commits_what_is_finished_and_says_how_to_resume(lab, numbe
     assert lab.table("table")["usage"]["output_tokens"] == server.output_tokens
 
 
+@pytest.mark.slow
 def test_a_killed_command_ends_its_cell_and_leaves_it_to_resume(lab):
     server = lab.serve(hold=after(10))
     process = lab.spawn("submit", lab.cell())

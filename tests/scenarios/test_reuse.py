@@ -10,6 +10,7 @@ from fleet.plan.cell import plan_cell
 REPEATING = {"cases": 1200, "distinct": 100}
 
 
+@pytest.mark.slow
 def test_reuse_changes_the_bill_and_nothing_else(lab):
     server = lab.serve(cap=8, latency=0.002)
 
@@ -31,6 +32,7 @@ def test_an_unsteady_or_unseeded_venue_is_never_reused(lab, server, model):
     assert table["usage"]["reused"] == 0
 
 
+@pytest.mark.slow
 def test_a_venue_that_turns_unsteady_is_caught_and_its_reuse_can_be_redone(lab):
     server = lab.serve(cap=8, latency=0.002)
     planned = plan_cell(load_cell(Path(lab.cell(**REPEATING)))).cases["id"].to_pylist()
@@ -61,6 +63,7 @@ def test_a_run_without_proof_suggests_unit_reuse_which_then_saves_that(lab, serv
     assert lab.table("submit", "shared.toml", "--fresh", "--no-reuse")["sources"] == {}
 
 
+@pytest.mark.slow
 def test_each_unit_and_trial_may_have_its_own_seed_and_one_seed_is_noted(lab):
     seeds = []
     lab.serve(latency=0, answer=lambda body: seeds.append(body["seed"]))

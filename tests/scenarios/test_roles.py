@@ -66,6 +66,7 @@ def as_body(text):
     return {"messages": [{"content": text}]}
 
 
+@pytest.mark.slow
 def test_each_role_is_counted_priced_and_replayed_and_a_new_judge_asks_only_the_judge(lab, servers):
     model, user, judge = servers
 
@@ -97,6 +98,7 @@ def test_each_role_is_counted_priced_and_replayed_and_a_new_judge_asks_only_the_
     assert [model.requests, user.requests, judge.requests] == asked
 
 
+@pytest.mark.slow
 def test_a_judge_is_added_to_a_cell_that_had_none_and_then_given_another_model(lab, servers):
     lab.fleet("submit", lab.cell("plain", cases=8))
     judged = {"cases": 8, "judges": KIND}
@@ -143,6 +145,7 @@ def test_a_harness_has_a_url_for_each_role(lab, servers):
     assert all(servers[1].seen[str(n)] == 1 for n in range(4))
 
 
+@pytest.mark.slow
 def test_the_example_rehearses_with_all_three_roles(lab):
     lab.venue("a", url="http://127.0.0.1:9/v1", model="local")
     for name in ("parcels.py", "parcels.toml"):

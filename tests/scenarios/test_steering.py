@@ -51,6 +51,7 @@ async def test_a_pause_of_the_only_venue_spends_no_patience_and_asks_nothing_twi
     assert {times for text, times in server.seen.items() if text[0].isdigit()} == {1}
 
 
+@pytest.mark.slow
 @in_simulated_lab
 async def test_a_paused_venue_ends_its_slow_requests_and_others_take_its_work(sim):
     slow, _ = await sim.serve("slow", latency=30), await sim.serve("b", cap=1, latency=1)
@@ -307,6 +308,7 @@ async def test_under_parity_the_only_venue_takes_a_new_setting(sim):
     await assert_whole(sim, playing, cell)
 
 
+@pytest.mark.slow
 @in_simulated_lab
 async def test_a_users_venue_that_is_removed_during_parity_is_asked_no_more(sim):
     await sim.serve("a", latency=0.1), await sim.serve("b", latency=0.1)
@@ -324,6 +326,7 @@ async def test_a_users_venue_that_is_removed_during_parity_is_asked_no_more(sim)
     await assert_whole(sim, playing, cell)
 
 
+@pytest.mark.slow
 @in_simulated_lab
 async def test_a_cell_jumps_the_queue_with_its_parity_slices(sim):
     a, _ = [await sim.serve(name, cap=2, latency=1) for name in "ab"]

@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 from fleet.analysis import digest_for_tables, verify
 from tests.support.reading import commit, make_cell, scored, unscored
 from tests.support.stored import store_cell
@@ -29,6 +31,7 @@ def test_a_shard_outside_the_plan_is_set_aside_and_not_counted_even_if_digested(
     assert "it holds 'q9', which is not in the plan" in found.problems[0]
 
 
+@pytest.mark.slow
 def test_damage_is_never_counted_and_is_set_aside_and_played_again(lab):
     lab.serve()
     cell_file = lab.cell(run={"shard_size": 4})

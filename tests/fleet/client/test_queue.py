@@ -40,6 +40,7 @@ def test_three_submits_share_one_cap_and_outlive_their_runner(cold_lab):
     assert [lab.table("--results", name, "table")["scored"] for name in names] == [200] * 3
 
 
+@pytest.mark.slow
 def test_detached_cells_go_in_order_and_can_be_watched_and_cancelled_from_anywhere(lab):
     server = lab.serve(latency=0.1)
     first = lab.cell("first", cases=5000, run={"shard_size": 8})

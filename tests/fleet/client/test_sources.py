@@ -25,6 +25,7 @@ def advised(text):
     return shlex.split(re.search(r"`fleet (submit [^`]*--from[^`]*)`", text)[1])
 
 
+@pytest.mark.slow
 def test_a_cell_records_its_source_and_outlives_it(lab, server):
     lab.fleet("submit", lab.cell("old"))
     table = lab.table("submit", lab.cell("new", calls=2), "--from", "old")
@@ -41,6 +42,7 @@ def test_a_cell_records_its_source_and_outlives_it(lab, server):
     lab.fleet("verify", "new")
 
 
+@pytest.mark.slow
 def test_redo_asks_again_what_was_taken(lab, server):
     lab.fleet("submit", lab.cell("old"), lab.cell("new", run={"from": "old"}))
     assert lab.transcripts("new") == lab.transcripts("old")
@@ -174,6 +176,7 @@ def test_shared_replies_are_not_replayed_into_other_units(lab, server):
         fleet.replay(lab.cell(distinct=1, unit_size=1))
 
 
+@pytest.mark.slow
 def test_the_estimate_allows_for_both_kinds_of_reuse(lab, server):
     def assumed(*options, **settings):
         cell = lab.cell(f"new{server.requests}", calls=2, distinct=1, **settings)

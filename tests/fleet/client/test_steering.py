@@ -25,6 +25,7 @@ def venues(lab):
     return {venue["name"]: venue for venue in lab.json("venue", "list")}
 
 
+@pytest.mark.slow
 def test_a_queue_is_paused_reloaded_jumped_and_cancelled(lab):
     a = lab.serve("a", cap=2, hold=after(8))
     files = [lab.cell(name, cases=2000, scripts={"*": name}) for name in ("x-1", "x-2", "y")]

@@ -54,6 +54,7 @@ def test_a_changed_setting_refuses_the_whole_study_and_the_advice_asks_only_what
     assert asked(server) == 4 * 2 + 4
 
 
+@pytest.mark.slow
 def test_a_pilot_is_spread_survives_a_resume_and_is_part_of_the_full_run(lab):
     server = lab.serve()
     cell = {"bench": "echo.py:Echo", "params": {"cases": 16}, "model": {"name": "test-model"}}
@@ -78,6 +79,7 @@ def test_a_pilot_is_spread_survives_a_resume_and_is_part_of_the_full_run(lab):
     assert first.manifest().order.state == "complete"
 
 
+@pytest.mark.slow
 def test_one_budget_holds_for_all_the_cells_and_for_those_that_have_left(lab):
     server = lab.serve(venue={"price": {"input": 0, "output": 1000}})
     settings = {"cases": 20, "model": {"max_tokens": 10}, "run": {"study_budget_usd": 0.3}}

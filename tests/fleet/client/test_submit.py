@@ -39,6 +39,7 @@ def test_two_venues_on_one_server_share_its_lowest_cap(lab):
     assert server.peak == 3
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_shard_size_or_venues(lab):
     lab.serve("a")
     lab.serve("b", cap=7)

@@ -201,6 +201,7 @@ PLACES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=400, suppress_health_check=list(HealthCheck))
 @given(place=st.sampled_from(PLACES), value=VALUES)
 def test_any_value_at_any_key_is_taken_or_refused(cold_lab, place, value):

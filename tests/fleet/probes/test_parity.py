@@ -81,6 +81,7 @@ def test_one_trailing_space_in_30_of_576_is_found_kept_and_told(lab):
     assert "546 of 576" in page.read_text().partition('<section id="slices">')[2]
 
 
+@pytest.mark.slow
 def test_a_venue_that_differs_from_itself_is_told_from_one_that_differs_from_others(lab):
     lab.serve("a")
     lab.serve("other", answer=lambda body: "no", thinking=5)
@@ -127,6 +128,7 @@ def test_a_conversation_that_failed_is_no_match_and_is_played_again(lab):
     assert "1.0" not in b.seen
 
 
+@pytest.mark.slow
 def test_a_stored_slice_counts_only_while_its_venue_is_seen_to_be_the_same(lab):
     lab.serve("a")
     b = lab.serve("b")
@@ -159,6 +161,7 @@ def test_against_draws_its_slice_from_what_the_earlier_run_scored(lab):
     assert set(found["venues"]["a"]["differing"]) == drifting
 
 
+@pytest.mark.slow
 def test_against_takes_an_imported_run_which_has_no_calls_on_record(lab):
     lab.serve()
     make_checkout(lab.folder / "checkout")

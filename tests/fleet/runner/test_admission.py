@@ -12,6 +12,7 @@ from tests.support.simulation import until
 GATED = {"require_parity": True, "shard_size": 8}
 
 
+@pytest.mark.slow
 def test_only_matching_venues_play_and_that_holds_when_detached_and_resumed(lab):
     servers = [lab.serve("a"), lab.serve("b"), lab.serve("studio", drift="17.0")]
     cell = lab.cell(run=GATED)

@@ -25,6 +25,7 @@ def billed(*servers):
     return sum(server.output_tokens for server in servers) / Decimal(1000)
 
 
+@pytest.mark.slow
 def test_a_budget_stops_the_cell_and_a_higher_one_lets_it_finish(lab):
     servers = [lab.serve(name, venue=PRICE) for name in "ab"]
     settings = {"cases": 100, "model": {"max_tokens": 20}}

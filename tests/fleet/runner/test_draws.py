@@ -110,6 +110,7 @@ async def test_sources_go_in_the_order_listed(sim):
     assert replies(sim, new) == {key: (first[key][0], second[key][1]) for key in first}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [False, True])
 @in_simulated_lab
 async def test_a_cell_that_is_killed_ends_whole_even_if_its_source_has_gone(sim, share):

@@ -24,6 +24,7 @@ def is_down(sim, cell, venue="a"):
     return (progress := sim.progress(cell)) and progress.venues[venue].state == "down"
 
 
+@pytest.mark.slow
 @in_simulated_lab
 async def test_a_fault_that_passes_costs_nothing_and_one_that_stays_fails_its_conversation(sim):
     await sim.serve(cap=16)
@@ -258,6 +259,7 @@ async def test_conversations_that_have_begun_go_before_new_ones(sim):
     assert len(sim.rows(cell)) >= 8, "of the 12 that so many calls could have finished"
 
 
+@pytest.mark.slow
 @in_simulated_lab
 async def test_a_server_that_keeps_going_down_is_used_for_most_of_its_up_time(sim):
     server = await sim.serve(latency=1)
@@ -274,6 +276,7 @@ async def test_a_server_that_keeps_going_down_is_used_for_most_of_its_up_time(si
     assert seconds_busy > seconds_up / 2
 
 
+@pytest.mark.slow
 @in_simulated_lab
 async def test_a_conversation_that_always_fails_after_an_outage_is_not_played_for_ever(sim):
     server = await sim.serve(

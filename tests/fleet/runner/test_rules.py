@@ -1,6 +1,8 @@
 import json
 import sys
 
+import pytest
+
 from tests.support.server import after
 
 
@@ -12,6 +14,7 @@ def notifications(lab):
     ]
 
 
+@pytest.mark.slow
 def test_a_rule_warns_by_default_and_notify_hears_of_everything(lab):
     lab.serve("a")
     lab.serve("b").stop()
@@ -27,6 +30,7 @@ def test_a_rule_warns_by_default_and_notify_hears_of_everything(lab):
     assert (ended["event"], ended["scored"], ended["exit_code"]) == ("ended", 40, 0)
 
 
+@pytest.mark.slow
 def test_a_stop_records_its_prefix_and_a_resume_goes_past_it(lab):
     server = lab.serve(latency=0.02, hold=after(400))
     rule = {"measure": "even", "above": 5, "action": "stop"}

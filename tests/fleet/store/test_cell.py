@@ -62,6 +62,7 @@ class _TornFile:
 FAILURES = [OSError(errno.ENOSPC, "No space left on device"), SystemExit]
 
 
+@pytest.mark.slow
 def test_a_failure_at_each_step_of_a_commit_leaves_a_cell_that_resumes_whole(lab):
     lab.serve()
     names = []
@@ -109,6 +110,7 @@ def small_disk(lab):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.mark.slow
 def test_a_disk_that_really_fills_stops_the_run_clearly(lab, small_disk):
     lab.serve()
     ballast = small_disk / "ballast"

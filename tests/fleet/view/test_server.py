@@ -13,6 +13,7 @@ from tests.support.reading import fleet, make_cell, scored
 from tests.support.viewing import Browser, viewing, words
 
 
+@pytest.mark.slow
 def test_the_command_prints_its_link_first_and_keeps_its_token_nowhere(tmp_path, monkeypatch):
     monkeypatch.setenv("FLEET_STATE", str(tmp_path / "state"))
     make_cell(tmp_path, "quiz-small", [scored(0)])

@@ -174,6 +174,7 @@ async def test_one_budget_holds_over_all_roles(sim):
     assert set(sim.statuses(cell).values()) == {"scored"}
 
 
+@pytest.mark.slow
 @in_simulated_lab
 async def test_a_node_that_cannot_reach_a_role_says_so_and_others_play(sim):
     await three_venues(sim)

@@ -127,6 +127,7 @@ def test_a_rehearsal_is_never_counted_among_the_comparisons_of_real_cells(tmp_pa
     ]
 
 
+@pytest.mark.slow
 def test_a_study_is_compared_along_each_key_and_has_one_plot_of_each_measure(tmp_path):
     matrix = {"arm": ["F", "E", "D"], "size": [3, 2, 1]}
     make_study(tmp_path, "lab", matrix, lambda arm, size: right_if(arm == "E"))

@@ -40,6 +40,7 @@ def agrees(found, table):
     return all(table["usage"][key] == value for key, value in found)
 
 
+@pytest.mark.slow
 def test_totals_agree_with_the_table_and_the_servers_through_a_resume(lab, port):
     servers = {name: lab.serve(name, venue=PRICE) for name in "ab"}
     name = 'resumed "x\\y"'
@@ -104,6 +105,7 @@ def test_slots_time_left_and_a_lost_venue_show_while_a_cell_plays(lab, port):
     assert shows("venue_state") is None
 
 
+@pytest.mark.slow
 def test_parity_shows_as_its_command_printed_it_and_is_no_progress(lab, port):
     servers = lab.serve("a"), lab.serve("b", drift="1.0")
     cell = lab.cell("drifting", cases=8)

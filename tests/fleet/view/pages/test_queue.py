@@ -1,11 +1,14 @@
 """The queue's page, over the real runner."""
 
+import pytest
+
 from fleet.store import pauses
 from tests.support.lab import wait_for
 from tests.support.server import after
 from tests.support.viewing import links, total, viewing, words
 
 
+@pytest.mark.slow
 def test_a_running_cell_is_read_paused_resumed_and_cancelled(lab, request):
     request.addfinalizer(lambda: list(map(pauses.remove, pauses.current())))
     server = lab.serve("a", cap=2, hold=after(8))

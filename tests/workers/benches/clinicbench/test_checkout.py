@@ -51,6 +51,7 @@ def fickle(body):
     return json.dumps({"answer": [*options, "no option"][digest[0] % (len(options) + 1)]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("which", "arm", "prompt", "size"), RUNS)
 def test_transcripts_and_scores_are_the_same(lab, which, arm, prompt, size):
     checkout = REAL if which == "real" else str(make_checkout(lab.folder / "toy"))
