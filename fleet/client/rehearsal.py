@@ -7,9 +7,10 @@ therefore share actors and caps as they would in a real run.
 from __future__ import annotations
 
 import asyncio
+import json
+import os
 import pickle
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,13 +18,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from fleet.errors import Refused
 from fleet.home import short_hash
 from fleet.store.cell import StoredCell
 from workers.settings import Venue
 from workers.standin import CELL_HEADER, MODEL
 
-STDERR = 2
-"""By number, as in a notebook `sys.stderr` is no file."""
 VenuesByCell = Mapping[StoredCell, dict[str, Venue]]
 
 
@@ -34,35 +34,25 @@ def stand_ins(real: VenuesByCell) -> Iterator[VenuesByCell]:
         yield {}
         return
     servers = {venue.server for venues in real.values() for venue in venues.values()}
-    with _serving({_key(cell): cell for cell in real}, len(servers)) as ports:
-        urls = {s: f"http://127.0.0.1:{port}/v1" for s, port in zip(servers, ports, strict=True)}
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # it must outlast Ctrl-C, and ends when its stdin closes
+    ) as process:
+        assert process.stdin
+        assert process.stdout
+        pickle.dump(({_key(cell): cell for cell in real}, len(servers)), process.stdin)
+        process.stdin.flush()
+        if not (line := process.stdout.readline()):
+            raise Refused("The stand-in server did not start. Mend the error above.")
+        urls = dict(zip(servers, json.loads(line), strict=True))
         yield {
             cell: {
                 name: _stand_in(venue, urls[venue.server], cell) for name, venue in venues.items()
             }
             for cell, venues in real.items()
         }
-
-
-@contextmanager
-def _serving(cells: Mapping[str, StoredCell], count: int) -> Iterator[list[int]]:
-    """Start the process, and give its ports. They are opened here, so that nothing waits for it."""
-    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in listeners]
-    descriptors = [listener.fileno() for listener in listeners]
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, *map(str, descriptors)],
-        stdin=subprocess.PIPE,
-        stdout=STDERR,  # what a bench prints must stay out of the command's tables
-        pass_fds=descriptors,
-        start_new_session=True,  # it must outlast Ctrl-C, and ends when its stdin closes
-    ) as process:
-        for listener in listeners:
-            listener.close()
-        assert process.stdin
-        pickle.dump(cells, process.stdin)
-        process.stdin.flush()
-        yield ports
 
 
 def _stand_in(real: Venue, url: str, cell: StoredCell) -> Venue:
@@ -83,12 +73,15 @@ def _key(cell: StoredCell) -> str:
 
 
 async def _serve(scratch: Path) -> None:
-    """Serve the cells on stdin, on the sockets that the arguments name, until stdin closes."""
+    """Read the cells and a count on stdin, print that many URLs, and serve until stdin closes."""
     from workers.standin.server import StandIn  # the command itself has no need of aiohttp
 
-    cells = pickle.load(sys.stdin.buffer)
+    # Nobody reads stdout after the URLs, so whatever a bench prints goes to stderr.
+    parent = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    cells, count = pickle.load(sys.stdin.buffer)
     server = StandIn(cells, lambda key: cells[key].code().load(scratch))
-    await server.start(socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[1:])
+    print(json.dumps(await server.start(count)), file=parent, flush=True)
     await asyncio.to_thread(sys.stdin.buffer.read)
     await server.stop()
 

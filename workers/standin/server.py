@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from socket import socket
 
 from aiohttp import web
 
@@ -23,7 +22,7 @@ CHARACTERS_PER_TOKEN = 4
 
 
 class StandIn:
-    """Serves several cells on any number of sockets. `CELL_HEADER` names a request's cell.
+    """Serves several cells on any number of loopback ports. `CELL_HEADER` names a request's cell.
 
     `load` gives a cell's bench. It is called once, in a thread, at that cell's first completion.
     """
@@ -34,10 +33,12 @@ class StandIn:
         self._benches: dict[str, asyncio.Task[Bench | str]] = {}
         self._runner = web.ServerRunner(web.Server(self._route, access_log=None))
 
-    async def start(self, listeners: Iterable[socket]) -> None:
+    async def start(self, count: int) -> list[str]:
+        """Open `count` ports, and return their base URLs."""
         await self._runner.setup()
-        for listener in listeners:
-            await web.SockSite(self._runner, listener, backlog=limits.CAP).start()
+        for _ in range(count):
+            await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=limits.CAP).start()
+        return [f"http://127.0.0.1:{port}/v1" for _, port in self._runner.addresses]
 
     async def stop(self) -> None:
         await self._runner.cleanup()

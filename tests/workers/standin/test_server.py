@@ -1,5 +1,4 @@
 import asyncio
-import socket
 import threading
 
 import pytest
@@ -43,9 +42,7 @@ async def url(tmp_path, loads):
         return BenchCode("echo:Echo", {}, {}, {"echo.py": BENCH}).load(tmp_path)
 
     server = StandIn({"asked", "queued"}, load)
-    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(2)]
-    await server.start(listeners)
-    yield f"http://127.0.0.1:{listeners[-1].getsockname()[1]}/v1"
+    yield (await server.start(2))[-1]
     await server.stop()
 
 
