@@ -7,6 +7,7 @@ import errno
 import functools
 import json
 import math
+import re
 import ssl
 import time
 from collections.abc import Callable, Mapping
@@ -43,6 +44,7 @@ class Response:
     url: str
     status: int
     headers: Mapping[str, str]
+    """By name in lower case. The values of one that is repeated are joined with commas."""
     raw: bytes
     json: Json
     """`None` where the body is not JSON."""
@@ -114,7 +116,7 @@ class Transport:
             error = connection_error(caught)
         else:
             if raw is not None:
-                return Response(url, response.status, response.headers, raw, _decode(raw))
+                return Response(url, response.status, _headers(response), raw, _decode(raw))
             error = AttemptError(Cause.OVERSIZED, tokens=None)
         finally:
             self._deadlines.pop(deadline, None)
@@ -156,8 +158,10 @@ class Transport:
 
     def _parse(self, url: str) -> URL:
         query, joiner = urlsplit(self._venue.url).query, "&" if "?" in url else "?"
+        whole = f"{url}{joiner}{query}" if query else url
         try:
-            self._urls[url] = URL(f"{url}{joiner}{query}" if query else url)
+            # A gateway may have signed the URL, so its escapes stay as they were written.
+            self._urls[url] = URL(whole, encoded=bool(re.fullmatch("[!-~]+", whole)))
         except ValueError:
             raise VenueOut(
                 f"{self._secrets.quote(url)} is not a valid URL: correct `url`"
@@ -192,6 +196,10 @@ def _seconds(value: str, scale: int) -> float | None:
         return date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
     except (ValueError, OverflowError):
         return None
+
+
+def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
+    return {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes | None:

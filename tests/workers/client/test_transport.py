@@ -23,9 +23,10 @@ from workers import limits
 from workers.bench import Reply
 from workers.client import retries, transport
 from workers.client.errors import Cause, Rejected, VenueDown
+from workers.client.secrets import Secrets
 from workers.client.transport import Response, connection_error
 from workers.providers.chat_format import completion_body
-from workers.settings import Price
+from workers.settings import Price, Venue
 from workers.usage import Usage
 
 PRICE = Price(input=1, output=1)
@@ -125,6 +126,20 @@ async def test_a_redirect_is_not_followed_and_a_cookie_is_not_kept(server, conne
                 await session.check()
     assert not elsewhere.requests
     assert "cookie" not in server.last_headers
+
+
+async def test_a_urls_escapes_are_sent_as_written_and_a_repeated_header_is_read_whole():
+    async def echo(request):
+        return web.Response(text=request.raw_path, headers=[("X-Hops", "0"), ("x-hops", "1")])
+
+    async with RawTestServer(echo) as server:
+        url = f"http://127.0.0.1:{server.port}/a%3Ab/v1?route=c%2Fd"
+        venue = Venue(kind="openai", url=url, model="m", concurrency=1)
+        pool = transport.Transport(venue, Secrets(venue, {}), {}, dict)
+        response = await pool.exchange(f"{venue.base_url}/models", None, 60)
+        await pool.aclose()
+    assert response.raw == b"/a%3Ab/v1/models?route=c%2Fd"
+    assert response.headers["x-hops"] == "0, 1"
 
 
 @served_on_sockets
