@@ -132,7 +132,7 @@ def _refusing_bench_errors(cell: CellFile, *homes: Path) -> Iterator[None]:
 
 def _list_cases(bench: Bench, cell: CellFile) -> pa.Table:
     most = limits.CONVERSATIONS // cell.settings.trials
-    cases = tabulate(islice(bench.cases(), most + 1))
+    cases = tabulate(islice(bench.cases(), most + 1), limits.CASES_BYTES)
     if len(cases) > most:
         raise ValueError(
             f"cases times trials is past the limit of {limits.CONVERSATIONS:,}. "

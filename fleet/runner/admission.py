@@ -62,7 +62,8 @@ class _Admission:
         self._cases = spread(plan.cases, SIZE)
         self._venues, self._records = job.venues, running.venues.records[UNDER_TEST]
         # One that is added to a running cell must match those that play, wherever it is listed.
-        self._reference = min(job.venues, key=lambda name: name not in running.venues)
+        playing = [name for name in job.venues if name in running.venues]
+        self._reference = next(iter(playing or job.venues))
         self._running, self._run_task, self._emit = running, run_task, emit
         self._trying = set(job.venues)
         self._down: set[str] = set()

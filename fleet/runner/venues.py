@@ -92,7 +92,10 @@ class JobVenues:
         return [name for name, venue in job.venues.items() if servers.get(name) == venue.server]
 
     def change(self, job: Job) -> list[Assignment]:
-        """Take up new caps. Returns the assignments whose venues are gone or differ in more."""
+        """Go on with this job's venues and keys. Returns the assignments that must end.
+
+        A venue keeps its assignment if nothing but its cap has changed.
+        """
         before, self.job = self.job, job
         for role, model in self._work.manifest.roles.items():
             self.records[role].venues = job.serving(role, model)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
@@ -15,7 +16,6 @@ import pyarrow.compute as pc
 
 from fleet.errors import Refused
 from fleet.store.manifest import CasesRecord
-from workers import limits
 from workers.bench import Case
 from workers.columns import ColumnType, check_column_names, column_type, common_type
 from workers.records import case_sha256, storable, to_json
@@ -24,12 +24,12 @@ SCHEMA = pa.schema([(name, pa.string()) for name in ("id", "unit", "dials", "dat
 BATCH = 10_000
 
 
-def tabulate(cases: Iterable[Case]) -> pa.Table:
+def tabulate(cases: Iterable[Case], most_bytes: float = math.inf) -> pa.Table:
     """The cases as a table.
 
     Raises `ValueError` if one cannot be stored, an id is repeated, or they take too many bytes.
     """
-    batches, remaining = [], _rows(cases)
+    batches, remaining = [], _rows(cases, most_bytes)
     while rows := list(islice(remaining, BATCH)):
         batches.append(pa.RecordBatch.from_pylist(rows, SCHEMA))
     return pa.Table.from_batches(batches, SCHEMA)
@@ -103,16 +103,16 @@ def as_case(row: dict[str, Any]) -> Case:
     return Case(row["id"], row["unit"], json.loads(row["dials"]), json.loads(row["data"]))
 
 
-def _rows(cases: Iterable[Case]) -> Iterator[dict[str, str]]:
+def _rows(cases: Iterable[Case], most_bytes: float) -> Iterator[dict[str, str]]:
     seen, size = set[str](), 0
     for row in map(_row, cases):
         if row["id"] in seen:
             raise ValueError(f"two cases have the id {row['id']!r}; each needs its own")
         seen.add(row["id"])
         size += len(f"{row['id']}{row['dials']}{row['data']}".encode())
-        if size > limits.CASES_BYTES:
+        if size > most_bytes:
             raise ValueError(
-                f"its cases are past the limit of {limits.CASES_BYTES:,} bytes. "
+                f"its cases are past the limit of {most_bytes:,} bytes. "
                 "See that cases() ends, or split the cell."
             )
         yield row

@@ -38,7 +38,7 @@ from workers.settings import KINDS
 
 WATCHDOG_SECONDS = 0.2
 SWITCH_SECONDS = 0.0005
-"""The GIL's switch interval, once a bench has threads, which would starve the event loop.
+"""The GIL's switch interval, once a bench plays off the event loop, which would else starve.
 
 Other benches keep Python's default, as each switch costs CPU on a machine with no core to spare.
 """
