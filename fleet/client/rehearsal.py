@@ -21,6 +21,7 @@ from pathlib import Path
 from fleet.errors import Refused
 from fleet.home import short_hash
 from fleet.store.cell import StoredCell
+from workers.node.time_slices import use_long_time_slices
 from workers.settings import Venue
 from workers.standin import CELL_HEADER, MODEL
 
@@ -82,6 +83,7 @@ async def _serve(scratch: Path) -> None:
     cells, count = pickle.load(sys.stdin.buffer)
     server = StandIn(cells, lambda key: cells[key].code().load(scratch))
     print(json.dumps(await server.start(count)), file=parent, flush=True)
+    use_long_time_slices()
     await asyncio.to_thread(sys.stdin.buffer.read)
     await server.stop()
 

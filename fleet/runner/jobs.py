@@ -113,30 +113,24 @@ class RunningJob:
 
     def carry_out(self, instruction: m.VenueInstruction) -> None:
         assignment = instruction.assignment
-        sessions = self.venues.sessions[assignment]
         match instruction:
             case m.CheckVenue():
                 self.tasks.spawn(self.venues.check(assignment), cancellable=True)
             case m.StartShard():
-                self.tasks.spawn(self._play(instruction, sessions[-1]))
+                self.tasks.spawn(self._play(instruction, self.venues.session(assignment)))
             case m.Recall():
-                self.tasks.spawn(sessions[-1].recall())
-            case m.HaltShards(gently=gently) if sessions:
-                self.venues.routes.withdraw(assignment)
-                self.tasks.spawn(sessions[-1].halt(gently))
+                self.tasks.spawn(self.venues.session(assignment).recall())
+            case m.HaltShards(gently=gently):
+                self.venues.halt(assignment, gently=gently)
             case m.Announce():
-                self.notices.announce(assignment)
-                if assignment.role:
-                    self.venues.routes.refresh()
-                self.venues.close_if_out(assignment)
+                self.venues.announce(assignment)
 
     async def end(self) -> Ended:
         """Wait for the job to finish, close its sessions and say how it ended."""
         with self.venues.reservations:
             ending = await self.finished
             await self.tasks.finish()
-            for sessions in filter(None, self.venues.sessions.values()):
-                self.tasks.spawn(sessions[-1].close())
+            self.venues.close()
             self.tasks.spawn(self._merge_parts(final=True))
             await self.tasks.finish()
             with self.tasks.guard():  # another role's last report comes only as its session closes
@@ -171,8 +165,7 @@ class RunningJob:
         with self.tasks.guard():
             planned = await asyncio.to_thread(self.work.items, start.items)
             items = await self.venues.draws.attach(planned)
-            if self.venues.routes.current.sequence:
-                await session.route(self.venues.routes.current)
+            await self.venues.send_routes(session)
             reaches_actor = session.actor.usable
             try:
                 await session.play(start.shard, items, on_drained, on_result)
@@ -202,7 +195,7 @@ class RunningJob:
                 and not self._stopped
             ):
                 result = self.work.give_up_on(start.items[0], assignment.venue, blame, outage)
-            if session is self.venues.sessions[assignment][-1]:
+            if session is self.venues.session(assignment):
                 self.venues.lose(assignment, outage)
         await self._commit(start, session, result)
         self._schedule(

@@ -52,9 +52,9 @@ class JobVenues:
         self.draws = JobDraws(job, work.cell, work.manifest, notices)
         self.assignments: dict[str, Assignment] = {}
         """Those of the model under test, by venue."""
-        self.sessions: dict[Assignment, list[RemoteSession]] = {}
+        self._sessions: dict[Assignment, list[RemoteSession]] = {}
         """For every role: a session for each actor that the venue has had. The last is current."""
-        self.routes = RouteTable(self._publish)
+        self._routes = RouteTable(self._publish)
         self.reservations = ExitStack()
         """Of its actors, which are not idle until this is closed."""
         self._work, self._account, self._actors = work, account, actors
@@ -63,7 +63,7 @@ class JobVenues:
         self._venues: dict[Assignment, Venue] = {}
         self._listed: dict[tuple[str, str], Assignment] = {}
         """By role and name, less those that have been removed."""
-        self._progress = JobProgress(work, account, self.sessions, self._venues)
+        self._progress = JobProgress(work, account, self._sessions, self._venues)
 
     def __contains__(self, name: str) -> bool:
         """Whether this venue plays the model under test."""
@@ -72,7 +72,7 @@ class JobVenues:
     @property
     def latest(self) -> list[Assignment]:
         """The last assignment of each role and venue, as a venue that changed has had several."""
-        return list({labelled(each): each for each in self.sessions}.values())
+        return list({labelled(each): each for each in self._sessions}.values())
 
     @property
     def any_changed(self) -> bool:
@@ -115,7 +115,7 @@ class JobVenues:
     async def check(self, assignment: Assignment) -> None:
         """Open its session if need be, and tell the scheduler whether the venue may play."""
         try:
-            session = await self._session(assignment)
+            session = await self._ensure_session(assignment)
             if assignment.state == "out":
                 await session.close()
                 return
@@ -130,35 +130,62 @@ class JobVenues:
         else:
             self._schedule(m.CheckPassed(assignment))
             if assignment.role and assignment.state == "up" and not self._finished.done():
-                self.routes.add(assignment, session)
+                self._routes.add(assignment, session)
                 self._tasks.spawn(self._watch_role(assignment, session), cancellable=True)
-        alike = (each for each in self.sessions if each.role == assignment.role)
+        alike = (each for each in self._sessions if each.role == assignment.role)
         if not any(each.is_due and each.state == "checking" for each in alike):
             self._records_of(assignment).compare_sampling()
+
+    def session(self, assignment: Assignment) -> RemoteSession:
+        """The current session of a venue that has been checked."""
+        return self._sessions[assignment][-1]
+
+    async def send_routes(self, session: RemoteSession) -> None:
+        """Tell a player where the job's other roles are, if it has any."""
+        if self._routes.current.sequence:
+            await session.route(self._routes.current)
+
+    def halt(self, assignment: Assignment, *, gently: bool) -> None:
+        """Stop the venue's requests, for its own shards and for other players' calls."""
+        if self._sessions[assignment]:
+            self._routes.withdraw(assignment)
+            self._tasks.spawn(self.session(assignment).halt(gently))
+
+    def announce(self, assignment: Assignment) -> None:
+        """Pass the venue's new state on, to the user and to the players that call it."""
+        self._notices.announce(assignment)
+        if assignment.role:
+            self._routes.refresh()
+        self.close_if_out(assignment)
 
     def lose(self, assignment: Assignment, outage: Outage) -> None:
         """Tell the scheduler that the venue has gone down."""
         if not self._finished.done():
             self._schedule(m.VenueLost(assignment, outage.cause, outage.permanent))
             if assignment.role:  # it may have been down already, and now have lost its actor too
-                self.routes.refresh()
+                self._routes.refresh()
+
+    def close(self) -> None:
+        """Close every venue's session, in the job's tasks."""
+        for sessions in filter(None, self._sessions.values()):
+            self._tasks.spawn(sessions[-1].close())
 
     def close_if_out(self, assignment: Assignment) -> None:
         """Close the session of a venue that is out, so that others may use its allowance."""
-        sessions = self.sessions[assignment]
+        sessions = self._sessions[assignment]
         if sessions and assignment.state == "out" and not assignment.shards:
             self._tasks.spawn(sessions[-1].close())
 
     async def end_broken_reuse(self) -> None:
         """Record each venue that has stopped repeating itself."""
-        for each, sessions in list(self.sessions.items()):
+        for each, sessions in list(self._sessions.items()):
             if any(session.writer.report.reuse == "broken" for session in sessions):
                 within_units = self.job.share_draws
                 await self._records_of(each).end_reuse(each.venue, within_units=within_units)
 
     def rejects_everything(self, assignment: Assignment) -> bool:
         """Such a venue looks the fastest, and would take most of the cell from those that work."""
-        sessions = self.sessions[assignment]
+        sessions = self._sessions[assignment]
         return (
             not any(session.answered for session in sessions)
             and sum(session.committed["rejected"] for session in sessions) >= RAISES_TO_STOP
@@ -167,8 +194,8 @@ class JobVenues:
 
     def lacking_role(self) -> str:
         """What is wrong with another role that has no venue, if there is one."""
-        served = {each.role for each in self.sessions if not each.cause}
-        lacking = (each for each in self.sessions if each.role and each.role not in served)
+        served = {each.role for each in self._sessions if not each.cause}
+        lacking = (each for each in self._sessions if each.role and each.role not in served)
         return next((f"{labelled(each)}: {each.cause}" for each in lacking), "")
 
     def _assign(self, role: str, name: str) -> Assignment:
@@ -182,7 +209,7 @@ class JobVenues:
         else:
             assignment = Assignment(self.job.key, name, venue.server, venue.concurrency, role)
         self._listed[role, name], self._venues[assignment] = assignment, venue
-        self.sessions[assignment] = []
+        self._sessions[assignment] = []
         return assignment
 
     def _keep(self, assignment: Assignment, old_secrets: Mapping[str, str]) -> bool:
@@ -198,10 +225,10 @@ class JobVenues:
             self._schedule(m.CapChanged(assignment, new.concurrency))
             self._notices.send(f"{labelled(assignment)} now has a cap of {new.concurrency}.")
             self._tasks.spawn(records.note_cap(assignment))
-            for session in self.sessions[assignment][-1:]:
+            for session in self._sessions[assignment][-1:]:
                 self._tasks.spawn(session.set_concurrency(new.concurrency), cancellable=True)
             if assignment.role:
-                self.routes.refresh()
+                self._routes.refresh()
         return True
 
     def _records_of(self, assignment: Assignment) -> VenueRecords:
@@ -217,19 +244,19 @@ class JobVenues:
 
     async def _watch_role(self, assignment: Assignment, session: RemoteSession) -> None:
         outage = await session.wait_for_outage()
-        self.routes.note(outage)
-        if session is self.sessions[assignment][-1]:
+        self._routes.note(outage)
+        if session is self.session(assignment):
             self.lose(assignment, outage)
 
     def _publish(self, routes: Routes) -> None:
         for assignment in (each for each in self.assignments.values() if each.shards):
-            self._tasks.spawn(self.sessions[assignment][-1].route(routes), cancellable=True)
+            self._tasks.spawn(self.session(assignment).route(routes), cancellable=True)
 
-    async def _session(self, assignment: Assignment) -> RemoteSession:
+    async def _ensure_session(self, assignment: Assignment) -> RemoteSession:
         """The assignment's current session, or a new one if its actor has been replaced."""
         actor, sessions = (
             await self._actors.get(self._venues[assignment]),
-            self.sessions[assignment],
+            self._sessions[assignment],
         )
         if not sessions or sessions[-1].actor is not actor:
             name, role = assignment.venue, assignment.role or UNDER_TEST
@@ -257,6 +284,7 @@ class JobVenues:
             cap=None if assignment.role else job.cap,
             known=known_identity(name, venue, job.folder, job.parent, role=role),
             for_judges=any(judge.role == role for judge in manifest.judges.values()),
+            rehearsal=manifest.rehearsal,
         )
         bench = BenchSpec(
             self._work.code,
@@ -273,5 +301,5 @@ class JobVenues:
     def _has_other_venue(
         self, assignment: Assignment, states: Container[VenueState] = ("up",)
     ) -> bool:
-        others = (other for other in self.sessions if other is not assignment)
+        others = (other for other in self._sessions if other is not assignment)
         return any(other.role == assignment.role and other.state in states for other in others)

@@ -33,6 +33,7 @@ from workers.node.messages import (
     ShardResult,
 )
 from workers.node.player import Player
+from workers.node.time_slices import use_long_time_slices
 from workers.node.version import REAL_HOME, source_version
 from workers.settings import KINDS
 
@@ -118,6 +119,8 @@ class Actor:
         if session_id in self._closed:
             return JOB_ENDED
         self._endpoint.open(session_id, spec)
+        if spec.rehearsal:
+            use_long_time_slices()
         if bench and loaded is not None:
             self._player.add_bench(session_id, bench, loaded)
             if plays_off_the_loop(loaded):

@@ -34,6 +34,8 @@ class SessionSpec:
     """The venue as the cell's results record it, so that it is asked in the same way again."""
     for_judges: bool = False
     """Its check also finds out whether the venue takes a schema, which a judge can do without."""
+    rehearsal: bool = False
+    """The venue is a stand-in, so the actor will be bound by its CPU."""
 
     def __post_init__(self) -> None:
         # A node is sent the keys of its own venue, and of no other.

@@ -1,7 +1,11 @@
 """One stand-in process for all of a command's rehearsals."""
 
+import os
+import sys
+
 import httpx
 import psutil
+import pytest
 
 from fleet.client.rehearsal import stand_ins
 from fleet.config.venues import load_venues
@@ -68,3 +72,32 @@ def test_a_stand_in_that_cannot_load_its_bench_says_why_and_rejects_nothing(lab)
 
     assert "the stand-in cannot load the bench: AssertionError: not here" in said
     assert lab.results.cells() == []
+
+
+SCHEDULED = """
+import os
+from echo import Echo
+from workers.bench import Result
+
+class Scheduled(Echo):
+    def standin(self, request):
+        return str(os.sched_getscheduler(0))
+
+    async def play(self, case, model):
+        reply = await model.chat([{"role": "user", "content": "Who?"}])
+        return Result([], "right", {"actor": os.sched_getscheduler(0), "server": reply.text})
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has batch jobs")
+def test_a_rehearsal_runs_as_a_batch_job_and_a_real_run_does_not(lab):
+    lab.serve()
+    (lab.folder / "scheduled.py").write_text(SCHEDULED)
+    cell = lab.cell(bench="scheduled.py:Scheduled", cases=1)
+
+    lab.fleet("submit", cell, "--rehearse")
+    lab.fleet("submit", cell)
+
+    (rehearsed,), (real,) = (lab.sql(f'FROM "{name}"') for name in ("cell.rehearsal", "cell"))
+    assert (rehearsed["actor"], rehearsed["server"]) == (os.SCHED_BATCH, str(os.SCHED_BATCH))
+    assert real["actor"] == os.SCHED_OTHER
