@@ -57,6 +57,8 @@ def follow(
 def _play(client: RunnerClient, runs: Sequence[_CellRun], observer: Observer) -> None:
     real = {run.lock.cell: run.lock.venues | run.lock.role_venues for run in runs}
     rehearsals = {run.lock.cell: real[run.lock.cell] for run in runs if run.is_rehearsal}
+    if rehearsals and not client.interrupted:
+        client.start()  # beside the stand-in, which takes half a second
     with stand_ins(rehearsals) as rehearsed:
         jobs = [run.job(rehearsed.get(run.lock.cell, real[run.lock.cell])) for run in runs]
         by_key = {job.key: run for job, run in zip(jobs, runs, strict=True)}

@@ -93,6 +93,11 @@ class RunnerClient:
                 self.close()
             self._hang_up()
 
+    def start(self) -> None:
+        """Start a runner if there is none, without waiting. `play` reports any failure."""
+        with suppress(_GaveUp):
+            self._start_runner_if_none()
+
     def connect(self) -> None:
         """Have a runner ready before there is a task for it, unless interrupted first."""
         for _ in self._connect():
@@ -106,8 +111,7 @@ class RunnerClient:
                 self._child = None
             if failed_starts >= FAILED_STARTS:
                 raise _Unavailable(f"the runner does not start; see {self._address.log}")
-            if not self._child and not locks.is_held(self._address.lock):
-                self._start_runner()
+            self._start_runner_if_none()
             try:
                 self._connection = yield from self._greet()
             except RunnerGone:
@@ -244,7 +248,9 @@ class RunnerClient:
         if self._tasks:
             yield Notice(key=next(iter(self._tasks)), text=text, kind="warning")
 
-    def _start_runner(self) -> None:
+    def _start_runner_if_none(self) -> None:
+        if self._child or locks.is_held(self._address.lock):
+            return
         # A runner made from other files would have another address, and never be found.
         if installed_source() != SOURCE:
             raise _GaveUp(UPGRADED)
