@@ -52,20 +52,21 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Figure]]] = {
     "busy": busy.busy,
     "many-cells": size.many_cells,
     "viewer": viewer.viewer,
+    "release": size.against_the_release,
     "simulation": simulation.simulation,
     "soak": soak.soak,
 }
-LONGEST = ("simulation", "soak")
+BY_NAME_ONLY = ("release", "simulation", "soak")
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 def main(names: tuple[str, ...]) -> None:
-    """Run these benchmarks, or all but the simulation and the soak.
+    """Run these benchmarks, or all but `release`, `simulation` and `soak`.
 
     Exits 1 if a target is missed. Run them on a quiet machine: other work shows in the figures.
     """
-    chosen = names or [name for name in BENCHMARKS if name not in LONGEST]
+    chosen = names or [name for name in BENCHMARKS if name not in BY_NAME_ONLY]
     if missed := [name for name in chosen if not _meets_its_targets(name)]:
         click.echo(f"Missed: {', '.join(missed)}")
         sys.exit(1)

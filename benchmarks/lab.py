@@ -72,10 +72,11 @@ class Server:
 
 
 class Lab(ExitStack):
-    """Its cells play on every server that it has started."""
+    """Its cells play on every server that it has started, by the fleet that `python` has."""
 
-    def __init__(self) -> None:
+    def __init__(self, python: Path = Path(sys.executable)) -> None:
         super().__init__()
+        self._python = python
         scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="fleet-benchmark-"))
         self.folder = Path(scratch).resolve()
         self.results = self.folder / "results"
@@ -130,7 +131,7 @@ class Lab(ExitStack):
         return own | {"FLEET_STATE": str(self._state)}
 
     def start(self, *arguments: object) -> Command:
-        command = Command(arguments, self.folder, self.environment)
+        command = Command(self._python, arguments, self.folder, self.environment)
         self.callback(command.close)
         return command
 
@@ -175,12 +176,14 @@ class Lab(ExitStack):
 class Command:
     """A running `fleet` command."""
 
-    def __init__(self, arguments: Iterable[object], folder: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, python: Path, arguments: Iterable[object], folder: Path, env: Mapping[str, str]
+    ) -> None:
         self._words = ["fleet", *map(str, arguments), "--format", "json"]
         self._out, self._err = (tempfile.TemporaryFile("w+") for _ in range(2))  # noqa: SIM115
         self._began = time.monotonic()
         self.process = subprocess.Popen(
-            [sys.executable, "-m", *self._words],
+            [python, "-m", *self._words],
             cwd=folder,
             env=env,
             stdout=self._out,

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 
 from benchmarks.baselines import bare_ray
@@ -25,16 +27,41 @@ SAMPLE_SECONDS = 0.05
 def rehearsal(conversations: int = 48_000) -> Iterator[Figure]:
     """The README's command, and then `fleet table` on what it stored."""
     with Lab() as lab:
-        shutil.copy(PROJECT / "venues.toml", lab.folder)
-        command = ("submit", PROJECT / "cells" / f"{CELL}.toml", "--rehearse", "--fresh", "--limit")
-        yield Figure("a rehearsal of one conversation", lab.start(*command, 1).seconds(), SECONDS)
-        seconds = lab.start(*command, conversations).seconds()
+        yield Figure("a rehearsal of one conversation", _rehearse(lab, PROJECT, 1), SECONDS)
+        seconds = _rehearse(lab, PROJECT, conversations)
         yield Figure(f"a rehearsal of {conversations:,}", seconds, SECONDS, at_most=90)
 
         yield Figure("fleet table on that cell", _table_seconds(lab), SECONDS, at_most=2)
         for copy in range(1, CELLS):
             shutil.copytree(lab.results / f"{CELL}.rehearsal", lab.results / f"{copy}.rehearsal")
         yield Figure(f"fleet table on {CELLS} copies", _table_seconds(lab), SECONDS, at_most=10)
+
+
+def against_the_release(conversations: int = 48_000, pairs: int = 5) -> Iterator[Figure]:
+    """The README's command, in turns with the release that is installed in the clone `RELEASE`."""
+    release = Path(os.environ.get("RELEASE", "")).resolve()
+    python = release / ".venv/bin/python"
+    if not os.environ.get("RELEASE") or not python.exists():
+        raise Spoiled("set RELEASE to a clone of the release, in which `make install` has run")
+    ratios = []
+    with Lab(python) as old, Lab() as new:
+        for _ in range(pairs):
+            before = _rehearse(old, release, conversations)
+            seconds = _rehearse(new, PROJECT, conversations)
+            ratios.append(seconds / before)
+            yield Figure(f"{seconds:.1f} s against the release's {before:.1f}", ratios[-1], TIMES)
+    yield Figure("the median", median(ratios), TIMES, at_most=2 / 3)
+
+
+def _rehearse(lab: Lab, project: Path, conversations: int) -> float:
+    """The seconds that it takes to rehearse so much of the project's own cell."""
+    shutil.copy(project / "venues.toml", lab.folder)
+    cell = project / "cells" / f"{CELL}.toml"
+    command = lab.start("submit", cell, "--rehearse", "--fresh", "--limit", conversations)
+    seconds = command.seconds()
+    if (scored := command.result()[0]["scored"]) != conversations:
+        raise Spoiled(f"{scored:,} of {conversations:,} conversations were scored")
+    return seconds
 
 
 def _table_seconds(lab: Lab) -> float:

@@ -1,5 +1,6 @@
 """The cheap benchmarks still run. What they measure here means nothing, so no time is checked."""
 
+import sys
 import time
 from collections import Counter
 
@@ -8,10 +9,10 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks import __main__ as command
-from benchmarks import asking_less, heavy, scheduler, simulation, soak, trace
+from benchmarks import asking_less, heavy, scheduler, simulation, size, soak, trace
 from benchmarks.baselines import bare
 from benchmarks.figure import Figure, Spoiled
-from benchmarks.lab import Lab, Venue
+from benchmarks.lab import PROJECT, Lab, Venue
 
 
 def test_a_server_books_what_the_bare_loop_asks():
@@ -67,6 +68,20 @@ def test_the_trace_plays_through_the_real_command(monkeypatch):
 def test_a_new_arm_is_played_from_the_old_through_the_real_command():
     calls, requests, *_ = (figure.value for figure in asking_less.new_arm(patients=2))
     assert 1 <= requests < calls / 2
+
+
+@pytest.mark.slow
+def test_a_rehearsal_is_timed_against_that_of_another_clone(monkeypatch, tmp_path):
+    monkeypatch.setenv("RELEASE", str(tmp_path))
+    with pytest.raises(Spoiled, match="make install"):
+        next(size.against_the_release())
+    for name in ("cells", "venues.toml"):
+        (tmp_path / name).symlink_to(PROJECT / name)
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+
+    pair, overall = size.against_the_release(conversations=1, pairs=1)
+
+    assert pair.value == overall.value > 0
 
 
 def test_the_simulated_venues_play_every_case_and_none_passes_its_capacity():
