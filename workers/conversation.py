@@ -9,7 +9,6 @@ import sys
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +31,7 @@ from workers.records import (
     Completion,
     Conversation,
     Status,
+    copy_json,
     storable,
     store_turns,
     to_json,
@@ -129,7 +129,7 @@ def plays_off_the_loop(bench: Bench) -> bool:
 
 def _own_copy(case: Case) -> Case:
     """A bench may well append to its case's messages, and the stored case must stay as planned."""
-    return Case(case.id, case.unit, dict(case.dials), deepcopy(case.data))
+    return Case(case.id, case.unit, dict(case.dials), copy_json(case.data))
 
 
 def _run(bench: Bench, case: Case, recorder: Recorder) -> Any:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import cache
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, cached_property
+from operator import attrgetter
+from types import NoneType
 from typing import Literal
 
 from workers.bench import UNDER_TEST, Case, Json, Message, Reply, Request, ToolCall, Turn
@@ -17,9 +20,10 @@ Status = Literal["scored", "rejected", "failed"]
 
 OVERHEAD_BYTES = 400
 """Roughly what the objects of a conversation, a call or a turn take beside their text."""
+_SCALARS = frozenset({str, int, float, bool, NoneType})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Completion:
     """A reply, with how it was obtained. Conversations may share one, so nothing may edit it."""
 
@@ -37,6 +41,16 @@ class Completion:
     """The price of `tokens` on the venue that answered, whether or not the reply was reused."""
     venue: str | None = None
     """For another role than the one under test, the venue that answered."""
+
+    @cached_property
+    def reply_json(self) -> str:
+        """What the reply holds beyond a call's own columns, so that a replay can give it whole."""
+        calls = [asdict(call) for call in self.reply.tool_calls]
+        return to_json({"message": self.reply.message, "tool_calls": calls})
+
+    def as_reused(self, source: str | None = None) -> Completion:
+        """As it is given to a conversation that did not ask for it."""
+        return replace(self, reused=True, source=source, attempts=0, seconds=0.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +129,10 @@ class StoredTurn:
     """The number of the tool call whose result this is."""
 
 
+turn_values = attrgetter("speaker", "text", "tool_calls", "answers")
+"""A `StoredTurn` as a tuple."""
+
+
 def storable(text: str) -> str:
     """Replace what UTF-8 files and SQL engines cannot hold: lone surrogates and NULs."""
     if not text.isascii():
@@ -133,6 +151,16 @@ def _encoder(sort_keys: bool) -> json.JSONEncoder:
     )
 
 
+def copy_json(value: Json) -> Json:
+    """As `deepcopy`, and several times as quick for what JSON holds."""
+    kind = type(value)
+    if kind is dict:
+        return {k: v if type(v) in _SCALARS else copy_json(v) for k, v in value.items()}
+    if kind is list or kind is tuple:
+        return kind(map(copy_json, value))
+    return value if kind in _SCALARS else deepcopy(value)
+
+
 def sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
@@ -143,7 +171,7 @@ def case_sha256(case: Case) -> str:
 
 
 def transcript_sha256(turns: Sequence[StoredTurn]) -> str:
-    return sha256(to_json([[t.speaker, t.text, t.tool_calls, t.answers] for t in turns]))
+    return sha256(to_json(list(map(turn_values, turns))))
 
 
 def request_json(request: Request) -> str:
@@ -151,11 +179,6 @@ def request_json(request: Request) -> str:
     if request.role == UNDER_TEST:
         del given["role"]
     return to_json(given)
-
-
-def reply_json(reply: Reply) -> str:
-    """What a reply holds beyond a call's own columns, so that a replay can give it back whole."""
-    return to_json({"message": reply.message, "tool_calls": [asdict(c) for c in reply.tool_calls]})
 
 
 def store_turns(transcript: Sequence[Turn]) -> list[StoredTurn]:

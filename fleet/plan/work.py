@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -57,11 +59,11 @@ class Work:
 
     def items(self, numbers: Sequence[int]) -> list[Item]:
         rows = self._cases.take([number // self._trials for number in numbers]).to_pylist()
-        items = []
+        items, decode = [], cache(json.loads)  # what cases have in common is pickled once
         for number, row in zip(numbers, rows, strict=True):
             trial = number % self._trials
             generation = self.manifest.generation(row["id"], trial)
-            items.append(Item(number, as_case(row), trial, generation))
+            items.append(Item(number, as_case(row, decode), trial, generation))
         return items
 
     def give_up_on(self, number: int, venue: str, status: Status, outage: Outage) -> ShardResult:

@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any
 
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from fleet.errors import Refused
 from fleet.store.manifest import CasesRecord
-from workers.bench import Case
+from workers.bench import Case, Json
 from workers.columns import ColumnType, check_column_names, column_type, common_type
 from workers.records import case_sha256, storable, to_json
 
@@ -99,8 +99,8 @@ def limited(cases: pa.Table, limit: int | None, *, pilot: bool) -> pa.Table:
     return cases.slice(0, limit)
 
 
-def as_case(row: dict[str, Any]) -> Case:
-    return Case(row["id"], row["unit"], json.loads(row["dials"]), json.loads(row["data"]))
+def as_case(row: dict[str, Any], decode: Callable[[str], Json] = json.loads) -> Case:
+    return Case(row["id"], row["unit"], decode(row["dials"]), decode(row["data"]))
 
 
 def _rows(cases: Iterable[Case], most_bytes: float) -> Iterator[dict[str, str]]:

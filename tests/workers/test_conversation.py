@@ -1,12 +1,15 @@
 import asyncio
 import contextlib
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 import pytest
 
 from tests.support.simulation import simulated
-from workers.bench import Bench, Case, Reply, Result, Turn
+from workers.bench import Bench, Case, Reply, Result, ToolCall, Turn
 from workers.client.errors import Failed, Rejected, VenueDown
+from workers.client.recording import YIELD_EVERY
 from workers.conversation import play
 from workers.records import Completion
 
@@ -156,3 +159,52 @@ async def test_a_bench_cannot_change_the_case_that_is_stored():
 
     (case,) = Appending().cases()
     assert [(await play(Appending(), case, 0, answering)).case] == Appending().cases()
+
+
+async def test_a_conversation_whose_replies_are_all_at_hand_lets_others_run():
+    async def at_hand(request, trial):
+        return Completion(Reply("hi"), reused=True)
+
+    async def chatting(name, model):
+        for _ in range(20):
+            await model.chat(HELLO)
+            order.append(name)
+        return Result([], "right")
+
+    order = []
+    await asyncio.gather(*(played(partial(chatting, name), at_hand) for name in "ab"))
+
+    assert max(len([*run]) for _, run in groupby(order)) == YIELD_EVERY
+
+
+def edit(reply):
+    seen = repr(reply)
+    reply.message["content"] = "edited"
+    reply.tool_calls[0].arguments["ids"].append(8)
+    return Result([], seen)
+
+
+class Editing(Bench):
+    def cases(self):
+        return []
+
+    async def play(self, case, model):
+        return edit(await model.chat(HELLO))
+
+
+class EditingInAThread(Editing):
+    def play(self, case, model):
+        return edit(model.chat(HELLO))
+
+
+@pytest.mark.parametrize("bench", [Editing, EditingInAThread])
+async def test_a_bench_cannot_edit_a_reply_that_is_kept_for_reuse(bench):
+    kept = Completion(Reply("", [ToolCall("1", "look", {"ids": [7]})], {"content": ""}))
+    original = repr(kept.reply)
+
+    async def reusing(request, trial):
+        return kept
+
+    ended = await play(bench(), Case("c"), 0, reusing)
+
+    assert (ended.outcome, repr(kept.reply)) == (original, original)

@@ -11,7 +11,6 @@ import asyncio
 import hashlib
 import pickle
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from workers.client.errors import Fault, Rejected
@@ -59,10 +58,10 @@ def as_draws(calls: Iterable[Call], source: str | None = None) -> Draws:
 
 
 def taken(completion: Completion, source: str) -> Completion:
-    """A completion as it is given to a conversation that did not ask for it."""
+    """A completion as it is taken from a cell, or from `OWN_UNIT`."""
     if source == OWN_UNIT and completion.reused:
         return completion  # what it was first reused from is what a reader must know
-    return replace(completion, reused=True, source=source, attempts=0, seconds=0.0)
+    return completion.as_reused(source)
 
 
 class UnitDraws:
@@ -74,6 +73,7 @@ class UnitDraws:
     def __init__(self, spawn: Spawn) -> None:
         self._spawn = spawn
         self._draws: dict[DrawKey, asyncio.Task[Completion]] = {}
+        self._shared: dict[DrawKey, Completion] = {}
 
     def __contains__(self, key: DrawKey) -> bool:
         """A rejection is a draw too, or later conversations would get a second chance."""
@@ -89,14 +89,14 @@ class UnitDraws:
 
     async def share(self, key: DrawKey) -> Completion:
         """Get a draw that the unit has, or has asked for."""
-        return taken(await self._wait(key), OWN_UNIT)
+        completion = await self._wait(key)
+        if key not in self._shared:
+            self._shared[key] = taken(completion, OWN_UNIT)
+        return self._shared[key]
 
     async def _wait(self, key: DrawKey) -> Completion:
-        task = self._draws[key]
-        if task.done():
-            await asyncio.sleep(0)  # so that it lets others run, and can be cancelled
         try:
-            return await asyncio.shield(task)
+            return await asyncio.shield(self._draws[key])
         except Fault as fault:
             raise fault.copy() from None
 
@@ -127,7 +127,6 @@ class Drawer:
         """The next draw for a request, given as JSON. `ask` makes one if none is found."""
         key = self._askings.key(request)
         if found := [draws[key] for draws in self._stored if key in draws]:
-            await asyncio.sleep(0)  # so that it lets others run, and can be cancelled
             completion: Completion = pickle.loads(found[0])
         elif self._unit is None:
             return await ask()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import pickle
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from workers.bench import UNDER_TEST, ChatOptions, Json, Message, Reply, Request
 from workers.client.draws import Drawer
 from workers.client.errors import MESSAGES_LIKE, Fault, Misuse, Rejected
 from workers.pieces import PiecePool
-from workers.records import Call, Completion, reply_json, request_json
+from workers.records import Call, Completion, copy_json, request_json
 
 T = TypeVar("T")
 Complete = Callable[[Request, int], Awaitable[Completion]]
@@ -30,12 +29,13 @@ GAVE_UP = (
 )
 WIND_UP_SECONDS = 5.0
 """How long a bench may go on after a fault, as nothing that it does then can be scored."""
+YIELD_EVERY = 4
+"""A conversation whose replies are all at hand must still let others run, and be cancelled."""
 
 
 def own_reply(completion: Completion) -> Reply:
-    """A copy that a bench may edit. `deepcopy` would take several times as long."""
-    reply: Reply = pickle.loads(pickle.dumps(completion.reply))
-    return reply
+    """A copy that a bench may edit."""
+    return Reply(**copy_json(vars(completion.reply)))
 
 
 class RoleModel:
@@ -95,6 +95,7 @@ class Recorder:
         self._waiting = 0
         self._active_at = clock.now()
         self._pause = min(max_idle, WIND_UP_SECONDS)
+        self._watchdog: asyncio.TimerHandle
         self.size = 0
         """Roughly the bytes that its calls hold: the sum of what `on_growth` has been told."""
         self.fault: Fault | None = None
@@ -146,6 +147,8 @@ class Recorder:
         send = partial(self._send, asked)
         try:
             completion = await (self._drawer.draw(asked, send) if self._drawer else send())
+            if completion.reused and (position + 1) % YIELD_EVERY == 0:
+                await asyncio.sleep(0)
         except Fault as fault:
             if not self.fault:
                 self.fault, self.faulted_role = fault, request.role
@@ -165,7 +168,7 @@ class Recorder:
 
     def _record(self, position: int, asked: str, role: str, completion: Completion) -> None:
         before = self._pool.size
-        call = Call(self._pool.cut(asked), reply_json(completion.reply), completion, role=role)
+        call = Call(self._pool.cut(asked), completion.reply_json, completion, role=role)
         self._calls[position] = call
         added = self._pool.size - before + call.reply_size
         self.size += added

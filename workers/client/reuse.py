@@ -6,7 +6,6 @@ import asyncio
 import hashlib
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Literal
 
 from workers import clock, limits
@@ -109,8 +108,6 @@ class Reuse:
         while self.state == "on":
             if kept := self._memory.get(key):
                 self._memory.move_to_end(key)
-                # A conversation that is all repeats must still let others run, and be cancelled.
-                await asyncio.sleep(0)
                 return kept
             if key not in self._in_flight:
                 break
@@ -147,7 +144,7 @@ class Reuse:
                 self._become("on")
 
     def _keep(self, key: bytes, completion: Completion) -> None:
-        self._memory[key] = replace(completion, reused=True, seconds=0.0, attempts=0)
+        self._memory[key] = completion.as_reused()
         self._bytes += _size(completion)
         while self._bytes > MEMORY_BYTES:
             self._bytes -= _size(self._memory.popitem(last=False)[1])

@@ -142,10 +142,10 @@ class Transport:
         auth = self._auth(secrets[venue.api_key_env]) if venue.api_key_env else {}
         own = {name.lower(): secrets[variable] for name, variable in venue.headers_env.items()}
         self._headers |= auth | own
-        if venue.proxy and venue.base_url.startswith("https:") and PROXY_LOGIN in self._headers:
+        if venue.proxy and _is_https(venue.url) and PROXY_LOGIN in self._headers:
             # Inside the tunnel it would reach the server instead of the proxy.
             self._tunnel_headers[PROXY_LOGIN] = self._headers.pop(PROXY_LOGIN)
-        uses_tls = any(urlsplit(url).scheme == "https" for url in (venue.url, venue.proxy or ""))
+        uses_tls = _is_https(venue.url) or _is_https(venue.proxy or "")
         self._pool = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
                 limit=0, keepalive_timeout=IDLE_SECONDS, ssl=_ssl_context() if uses_tls else True
@@ -184,6 +184,10 @@ def connection_error(error: BaseException) -> AttemptError:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return AttemptError(Cause.UNREACHABLE, f"the proxy answered {error.status}")
     return AttemptError(Cause.DROPPED, type(error).__name__, tokens=None)
+
+
+def _is_https(url: str) -> bool:
+    return urlsplit(url).scheme == "https"
 
 
 def _seconds(value: str, scale: int) -> float | None:

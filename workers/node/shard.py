@@ -27,6 +27,7 @@ from workers.records import (
     storable,
     to_json,
     transcript_sha256,
+    turn_values,
 )
 from workers.usage import Tokens
 
@@ -214,7 +215,7 @@ def _row(conversation: Conversation, venue: str, generation: int) -> dict[str, A
         "reused_count": sum(completion.reused for completion in completions),
         "input_tokens": sum(each.input for each in tokens),
         "output_tokens": sum(each.output for each in tokens),
-        "turns": [(t.speaker, t.text, t.tool_calls, t.answers) for t in conversation.turns],
+        "turns": list(map(turn_values, conversation.turns)),
         "calls": calls,
         "pieces": list(positions),
         "taken_count": len(sources),

@@ -110,7 +110,7 @@ class Provider(ABC):
 
     # Requests
 
-    @property
+    @functools.cached_property
     def url(self) -> str:
         """Where completions are posted."""
         return self.venue.base_url + self.route

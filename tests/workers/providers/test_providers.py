@@ -17,7 +17,6 @@ from workers.bench import Request, ToolCall
 from workers.client.errors import AttemptError, Rejected
 from workers.client.transport import Response
 from workers.providers.base import provider_for
-from workers.records import reply_json
 from workers.settings import ModelSettings, Venue
 from workers.usage import Tokens
 
@@ -312,7 +311,7 @@ def test_any_body_gives_a_storable_reply_or_a_classed_error(case):
         said = speaker.secrets.quote(error.detail)
     else:
         reply, tokens = completion.reply, completion.tokens or Tokens()
-        said = reply.text + reply_json(reply)
+        said = reply.text + completion.reply_json
         assert min(tokens.uncached, tokens.cache_read, tokens.cache_write, tokens.output) >= 0
         assert sent(speaker, Request([*HELLO, reply.message]))
     assert b"\0" not in said.encode()
