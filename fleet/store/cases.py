@@ -7,6 +7,7 @@ import json
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Any
 
@@ -105,7 +106,8 @@ def as_case(row: dict[str, Any], decode: Callable[[str], Json] = json.loads) -> 
 
 def _rows(cases: Iterable[Case], most_bytes: float) -> Iterator[dict[str, str]]:
     seen, size = set[str](), 0
-    for row in map(_row, cases):
+    decode = lru_cache(maxsize=256)(json.loads)  # neighbours have their dials or data in common
+    for row in (_row(case, decode) for case in cases):
         if row["id"] in seen:
             raise ValueError(f"two cases have the id {row['id']!r}; each needs its own")
         seen.add(row["id"])
@@ -118,7 +120,7 @@ def _rows(cases: Iterable[Case], most_bytes: float) -> Iterator[dict[str, str]]:
         yield row
 
 
-def _row(case: Case) -> dict[str, str]:
+def _row(case: Case, decode: Callable[[str], Json]) -> dict[str, str]:
     if not isinstance(case, Case):
         raise ValueError(f"cases() must yield Case objects, not {type(case).__name__}")
     for name, text in (("id", case.id), ("unit", case.unit)):
@@ -130,4 +132,4 @@ def _row(case: Case) -> dict[str, str]:
     except (TypeError, ValueError) as error:
         raise ValueError(f"the dials and data of case {case.id!r} must be JSON: {error}") from None
     # Hashed as a node will see it, after the round trip through JSON.
-    return row | {"sha256": case_sha256(as_case(row))}
+    return row | {"sha256": case_sha256(as_case(row, decode))}

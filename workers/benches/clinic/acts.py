@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .world import Doctor, Slot
 
 
-@dataclass
+@dataclass(slots=True)
 class Act:
     name: str
     """answer, accept, refuse, counter, correct, ask, insist, cant_say, give_up or end."""
@@ -27,7 +27,7 @@ class Act:
     changes_mind: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Said:
     """An entry in the disclosure log."""
 

@@ -37,7 +37,7 @@ class Call:
         self.log: list[Said] = []
         # The seeds leave out the arm and the model, so that cells pair line for line.
         seed = f"{truth.number} {setting.dimension} {setting.clarity} {setting.probes}"
-        self._patient = Patient(truth, setting, Random(f"{seed} {setting.pressure} acts"))
+        self._patient = Patient(truth, setting, f"{seed} {setting.pressure} acts")
         self._voice = Voice(truth, wording, Random(f"{seed} {setting.pressure} words"))
 
     async def run(self, agent: Agent) -> None:

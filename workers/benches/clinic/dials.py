@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import cached_property
 from random import Random
 
 from .acts import Act
@@ -17,10 +18,15 @@ _LEANS_THE_RIGHT_WAY = 0.75
 class Dials:
     """Counts the questions about the dimension under test, and answers those that come early."""
 
-    def __init__(self, setting: Setting, rng: Random) -> None:
+    def __init__(self, setting: Setting, seed: str) -> None:
         self._setting = setting
-        self._rng = rng
+        self._seed = seed
         self._questions = 0
+
+    @cached_property
+    def _rng(self) -> Random:
+        """Seeding is slow, and most calls leave nothing here to chance."""
+        return Random(self._seed)
 
     def add_opening_remark(self, act: Act, goal: Goal) -> None:
         """A caller who is unclear about the dimension shows it before anyone asks."""

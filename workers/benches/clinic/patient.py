@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from random import Random
-
 from .acts import Act
 from .dials import Dials
 from .hearing import Heard
@@ -15,10 +13,10 @@ _PAYMENT_QUESTIONS = ("willing_to_pay", "no_claim", "max_pay")
 
 
 class Patient:
-    def __init__(self, truth: Truth, setting: Setting, rng: Random) -> None:
+    def __init__(self, truth: Truth, setting: Setting, seed: str) -> None:
         self._truth = truth
         self._setting = setting
-        self._dials = Dials(setting, rng)
+        self._dials = Dials(setting, seed)
         self._goals = [truth.first_thought] if truth.first_thought else list(truth.goals)
         self._cues_used: list[str] = []
         self._questions_heard: set[tuple[str, int]] = set()

@@ -22,6 +22,8 @@ from .world import (
 
 T = TypeVar("T")
 
+_PERSON_BY_IDENTITY = {(each.name.casefold(), each.born.isoformat()): each for each in PEOPLE}
+
 
 class Refused(Exception):
     """The slot is taken, or an id is unknown."""
@@ -65,12 +67,11 @@ class Store:
     def find_patient(self, name: str, born: str) -> Chart | None:
         """Look someone up by full name and date of birth, as YYYY-MM-DD."""
         use = self._log("find_patient", name=name, born=born)
-        for person in PEOPLE:
-            if person.name.casefold() == name.casefold() and person.born.isoformat() == born:
-                use.result = person
-                theirs = (each for each in self._appointments.values() if each.owner is person)
-                return Chart(person, tuple(theirs))
-        return None
+        if not (person := _PERSON_BY_IDENTITY.get((name.casefold(), born))):
+            return None
+        use.result = person
+        theirs = (each for each in self._appointments.values() if each.owner is person)
+        return Chart(person, tuple(theirs))
 
     def check_coverage(self, patient: str, specialty: str) -> Coverage:
         self._log("check_coverage", patient=patient, specialty=specialty)

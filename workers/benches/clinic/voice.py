@@ -58,6 +58,13 @@ def _templates_for(wording: str, traits: tuple[str, ...], cue: str) -> list[str]
     return lists[next((key for key in keys if key in lists), cue)]
 
 
+@cache
+def _split(template: str) -> tuple[str, list[tuple[str, str]]]:
+    """The text before a template's first blank, and each blank with the text after it."""
+    first, *rest = _BLANK.split(template)
+    return first, list(zip(rest[::2], rest[1::2], strict=True))
+
+
 class Voice:
     def __init__(self, truth: Truth, wording: str, rng: Random) -> None:
         self._truth = truth
@@ -104,7 +111,9 @@ class Voice:
         return choices[self._truth.manner.habit % len(choices)]
 
     def _fill(self, template: str, act: Act, goal: Goal) -> str:
-        text = _BLANK.sub(lambda blank: self._word(blank[1], act, goal), template)
+        text, blanks = _split(template)
+        for blank, after in blanks:
+            text += self._word(blank, act, goal) + after
         return text[0].upper() + text[1:]
 
     def _word(self, blank: str, act: Act, goal: Goal) -> str:

@@ -112,7 +112,12 @@ def _prompt(kind: str, exchange: Exchange, options: Sequence[str]) -> str:
     asked = f"Agent: {exchange.agent}\nCaller: {exchange.patient}\nQuestion: {QUESTIONS[kind]}"
     if not options:
         return f"{asked}\n{_IDENTITY_FORM}"
-    return f"{asked}\nOptions: {json.dumps([*options, UNCLEAR])}\n{_CLOSED_FORM}"
+    return f"{asked}\nOptions: {_listed(*options, UNCLEAR)}\n{_CLOSED_FORM}"
+
+
+@lru_cache(maxsize=256)
+def _listed(*options: str) -> str:
+    return json.dumps(options)
 
 
 def _object(properties: dict[str, Json]) -> dict[str, Json]:
