@@ -1,4 +1,7 @@
-"""A played conversation, as shards store it."""
+"""A played conversation, as shards store it.
+
+What belongs to one conversation is not frozen. That would make it far slower to build.
+"""
 
 from __future__ import annotations
 
@@ -53,7 +56,7 @@ class Completion:
         return replace(self, reused=True, source=source, attempts=0, seconds=0.0)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     """One question to the model, with both sides as JSON taken before the bench could edit them."""
 
@@ -117,7 +120,7 @@ def size_of(conversation: Conversation) -> int:
     return size + sum(map(len, pieces))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class StoredTurn:
     """A turn without server-made ids: tool calls are numbered through the conversation."""
 

@@ -9,6 +9,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any, Final
@@ -219,11 +220,16 @@ def _row(conversation: Conversation, venue: str, generation: int) -> dict[str, A
         "calls": calls,
         "pieces": list(positions),
         "taken_count": len(sources),
-        "sources": to_json(Counter(sources)) if sources else None,
+        "sources": _counted(*sources) if sources else None,
         "turn_count": len(conversation.turns),
         "cost_usd": sum(costs) if len(costs) == len(completions) else None,
         "judgements": to_json(dict(conversation.judgements)) if conversation.judgements else None,
     }
+
+
+@lru_cache(maxsize=256)
+def _counted(*sources: str) -> str:
+    return to_json(Counter(sources))
 
 
 def _call(call: Call, positions: dict[str, int]) -> dict[str, Any]:
