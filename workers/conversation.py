@@ -129,7 +129,7 @@ def plays_off_the_loop(bench: Bench) -> bool:
 
 def _own_copy(case: Case) -> Case:
     """A bench may well append to its case's messages, and the stored case must stay as planned."""
-    return Case(case.id, case.unit, dict(case.dials), copy_json(case.data))
+    return Case(case.id, case.unit, copy_json(dict(case.dials)), copy_json(case.data))
 
 
 def _run(bench: Bench, case: Case, recorder: Recorder) -> Any:

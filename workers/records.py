@@ -1,6 +1,6 @@
 """A played conversation, as shards store it.
 
-What belongs to one conversation is not frozen. That would make it far slower to build.
+What belongs to one conversation is not frozen, as frozen dataclasses are slow to build.
 """
 
 from __future__ import annotations
@@ -120,7 +120,7 @@ def size_of(conversation: Conversation) -> int:
     return size + sum(map(len, pieces))
 
 
-@dataclass(slots=True, unsafe_hash=True)
+@dataclass(slots=True, unsafe_hash=True)  # a bench's tests may keep turns in a set
 class StoredTurn:
     """A turn without server-made ids: tool calls are numbered through the conversation."""
 
@@ -155,7 +155,7 @@ def _encoder(sort_keys: bool) -> json.JSONEncoder:
 
 
 def copy_json(value: Json) -> Json:
-    """As `deepcopy`, and several times as quick for what JSON holds."""
+    """A deep copy of a value that has no cycle, several times as quick as `deepcopy` for JSON."""
     kind = type(value)
     if kind is dict:
         return {k: v if type(v) in _SCALARS else copy_json(v) for k, v in value.items()}

@@ -94,7 +94,10 @@ class RunnerClient:
             self._hang_up()
 
     def start(self) -> None:
-        """Start a runner if there is none, without waiting. `play` reports any failure."""
+        """Start a runner if there is none, without waiting. `play` reports any failure.
+
+        One that is then given no task exits by itself, a few seconds after Ray is up.
+        """
         with suppress(_GaveUp):
             self._start_runner_if_none()
 

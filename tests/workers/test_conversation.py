@@ -1,7 +1,5 @@
 import asyncio
 import contextlib
-from functools import partial
-from itertools import groupby
 
 import numpy as np
 import pytest
@@ -9,7 +7,6 @@ import pytest
 from tests.support.simulation import simulated
 from workers.bench import Bench, Case, Reply, Result, ToolCall, Turn
 from workers.client.errors import Failed, Rejected, VenueDown
-from workers.client.recording import YIELD_EVERY
 from workers.conversation import play
 from workers.records import Completion
 
@@ -151,30 +148,15 @@ async def test_a_bench_that_stops_waiting_is_failed_not_scored():
 async def test_a_bench_cannot_change_the_case_that_is_stored():
     class Appending(Bench):
         def cases(self):
-            return [Case("c", dials={"level": 1}, data={"messages": []})]
+            return [Case("c", dials={"level": 1, "faults": [2]}, data={"messages": []})]
 
         async def play(self, case, model):
             case.data["messages"].append(case.dials.pop("level"))
+            case.dials["faults"].pop()
             return Result([], "x")
 
     (case,) = Appending().cases()
     assert [(await play(Appending(), case, 0, answering)).case] == Appending().cases()
-
-
-async def test_a_conversation_whose_replies_are_all_at_hand_lets_others_run():
-    async def at_hand(request, trial):
-        return Completion(Reply("hi"), reused=True)
-
-    async def chatting(name, model):
-        for _ in range(20):
-            await model.chat(HELLO)
-            order.append(name)
-        return Result([], "right")
-
-    order = []
-    await asyncio.gather(*(played(partial(chatting, name), at_hand) for name in "ab"))
-
-    assert max(len([*run]) for _, run in groupby(order)) == YIELD_EVERY
 
 
 def edit(reply):

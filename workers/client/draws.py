@@ -64,6 +64,15 @@ def taken(completion: Completion, source: str) -> Completion:
     return completion.as_reused(source)
 
 
+def yield_to_others() -> Awaitable[None]:
+    """Await this before each reply that is at hand, as one that is asked for would wait too.
+
+    It keeps a conversation's parallel branches in step, so that the nth asking of a request is
+    the one that it was when the draws were made. It also lets the conversation be cancelled.
+    """
+    return asyncio.sleep(0)
+
+
 class UnitDraws:
     """The draws that the conversations of one unit and trial share as they play.
 
@@ -95,8 +104,11 @@ class UnitDraws:
         return self._shared[key]
 
     async def _wait(self, key: DrawKey) -> Completion:
+        task = self._draws[key]
+        if task.done():
+            await yield_to_others()
         try:
-            return await asyncio.shield(self._draws[key])
+            return await asyncio.shield(task)
         except Fault as fault:
             raise fault.copy() from None
 
@@ -127,6 +139,7 @@ class Drawer:
         """The next draw for a request, given as JSON. `ask` makes one if none is found."""
         key = self._askings.key(request)
         if found := [draws[key] for draws in self._stored if key in draws]:
+            await yield_to_others()
             completion: Completion = pickle.loads(found[0])
         elif self._unit is None:
             return await ask()

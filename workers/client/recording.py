@@ -29,8 +29,6 @@ GAVE_UP = (
 )
 WIND_UP_SECONDS = 5.0
 """How long a bench may go on after a fault, as nothing that it does then can be scored."""
-YIELD_EVERY = 4
-"""A conversation whose replies are all at hand must still let others run, and be cancelled."""
 
 
 def own_reply(completion: Completion) -> Reply:
@@ -147,8 +145,6 @@ class Recorder:
         send = partial(self._send, asked)
         try:
             completion = await (self._drawer.draw(asked, send) if self._drawer else send())
-            if completion.reused and (position + 1) % YIELD_EVERY == 0:
-                await asyncio.sleep(0)
         except Fault as fault:
             if not self.fault:
                 self.fault, self.faulted_role = fault, request.role

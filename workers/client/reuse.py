@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from workers import clock, limits
+from workers.client.draws import yield_to_others
 from workers.client.errors import Fault
 from workers.client.health import Health
 from workers.client.limiter import Limiter
@@ -108,6 +109,7 @@ class Reuse:
         while self.state == "on":
             if kept := self._memory.get(key):
                 self._memory.move_to_end(key)
+                await yield_to_others()
                 return kept
             if key not in self._in_flight:
                 break

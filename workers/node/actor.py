@@ -103,6 +103,8 @@ class Actor:
         self, session_id: str, spec: SessionSpec, bench: BenchSpec | None = None
     ) -> Outage | None:
         """Open a session, and load the bench that will play on it. Returns why it could not."""
+        if spec.rehearsal:
+            use_long_time_slices()
         try:
             loaded = await asyncio.to_thread(bench.code.load, self._scratch) if bench else None
         except (Exception, SystemExit) as error:  # noqa: BLE001 - a bench may raise anything
@@ -119,8 +121,6 @@ class Actor:
         if session_id in self._closed:
             return JOB_ENDED
         self._endpoint.open(session_id, spec)
-        if spec.rehearsal:
-            use_long_time_slices()
         if bench and loaded is not None:
             self._player.add_bench(session_id, bench, loaded)
             if plays_off_the_loop(loaded):

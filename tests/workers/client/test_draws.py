@@ -49,6 +49,27 @@ async def test_conversations_share_the_nth_asking_and_no_other():
     assert (texts(first), texts(second), model.asked) == ([*"12"], [*"1234"], 4)
 
 
+@pytest.mark.parametrize("source", ["unit", "cell"])
+@simulated
+async def test_parallel_branches_get_the_draws_that_they_got_at_first(source):
+    async def branch(model, name):
+        first = (await model.chat([{"content": "same"}])).text
+        second = (await model.chat([{"content": f"{name} heard {first}"}])).text
+        return first, second, (await model.chat([{"content": "same"}])).text
+
+    async def converse(drawer):
+        recorder = Recorder(lambda *_: server.ask(), trial=0, max_calls=6, drawer=drawer)
+        said = await asyncio.gather(*(branch(RoleModel(recorder), name) for name in "ab"))
+        return said, recorder.calls
+
+    server = Model()
+    live, calls = await converse(Drawer(unit=server.unit))
+    drawer = Drawer(unit=server.unit) if source == "unit" else Drawer([as_draws(calls)])
+    again, _ = await converse(drawer)
+
+    assert (again, server.asked) == (live, 6)
+
+
 @simulated
 async def test_only_the_asker_is_charged():
     model = Model()

@@ -170,3 +170,16 @@ async def test_a_venue_with_a_new_identity_starts_over(server, connect):
     await session.check()
     assert session.reuse.state == "proving"
     assert not (await session.ask("a")).reused
+
+
+@served
+async def test_parallel_branches_stay_in_step_when_their_replies_are_reused(server, connect):
+    async def branch(text):
+        for _ in range(3):
+            assert (await session.ask(text)).reused
+            order.append(text)
+
+    session, order = await proven(connect), []
+    await asyncio.gather(*map(branch, "ab"))
+
+    assert order == [*"ababab"]
