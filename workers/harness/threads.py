@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Unpack
+from weakref import WeakValueDictionary
 
 from workers.bench import UNDER_TEST, Bench, Case, ChatOptions, Json, Message, Reply, Request
 from workers.client.errors import Failed, Fault
@@ -15,6 +16,8 @@ from workers.harness.gateway import gateway_url
 from workers.records import Completion
 
 OVER = "this conversation is over"
+
+_turns: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
 
 
 async def play_in_thread(bench: Bench, case: Case, recorder: Recorder) -> object:
@@ -31,7 +34,18 @@ async def play_in_thread(bench: Bench, case: Case, recorder: Recorder) -> object
             held.callback(closable.close)
             url = await held.enter_async_context(gateway_url(closable))
             models[role] = _BlockingModel(closable, url, find)
+        await take_turn()
         return await _in_daemon_thread(lambda: bench.play(case, models[UNDER_TEST]))
+
+
+async def take_turn() -> None:
+    """Await this before setting a thread to work. One caller goes on at a time, in order.
+
+    The loop waits for the GIL with every thread that has work, so if a burst of replies woke
+    theirs at once, freed slots would stand empty. Busy threads slow the loop, and so these turns.
+    """
+    async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+        await asyncio.sleep(0)
 
 
 class _ClosableModel:
@@ -45,7 +59,7 @@ class _ClosableModel:
     async def ask(self, request: Request) -> Completion:
         if self.closed:
             raise Failed(OVER)
-        asking = asyncio.ensure_future(self._model.ask(request))
+        asking = asyncio.ensure_future(self._ask_in_turn(request))
         self._waiting.add(asking)
         try:
             return await asking
@@ -66,6 +80,11 @@ class _ClosableModel:
         for asking in self._waiting:
             asking.cancel()
             self.invalidate(Failed(GAVE_UP))
+
+    async def _ask_in_turn(self, request: Request) -> Completion:
+        completion = await self._model.ask(request)
+        await take_turn()
+        return completion
 
 
 class _BlockingModel:

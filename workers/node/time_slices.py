@@ -22,7 +22,7 @@ def use_long_time_slices() -> None:
     Where such processes outnumber the cores, each otherwise runs for about a millisecond at a
     time, and spends much of that refilling the caches. The price is that on a busy machine it is
     slower to answer. This is a hint: Linux takes the length from 6.12 on, other systems take
-    nothing, and a policy that the user has chosen stays.
+    nothing, and a process that the user has given another policy keeps it.
     """
     number = _SCHED_SETATTR.get(platform.machine())
     if sys.platform == "linux" and number and os.sched_getscheduler(0) == os.SCHED_OTHER:

@@ -1,14 +1,13 @@
 """One stand-in process for all of a command's rehearsals."""
 
 import os
-import sys
 
 import httpx
 import psutil
-import pytest
 
 from fleet.client.rehearsal import stand_ins
 from fleet.config.venues import load_venues
+from tests.support.scheduling import needs_batch_jobs
 from tests.support.stored import store_cell
 
 BENCH = """
@@ -89,7 +88,7 @@ class Scheduled(Echo):
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has batch jobs")
+@needs_batch_jobs
 def test_a_rehearsal_runs_as_a_batch_job_and_a_real_run_does_not(lab):
     lab.serve()
     (lab.folder / "scheduled.py").write_text(SCHEDULED)

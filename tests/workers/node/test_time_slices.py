@@ -4,11 +4,10 @@ import re
 import subprocess
 import sys
 
-import pytest
-
+from tests.support.scheduling import needs_batch_jobs
 from workers.node.time_slices import NANOSECONDS
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux takes the hint")
+pytestmark = needs_batch_jobs
 
 SCRIPT = """
 import json, os, pathlib, re, sys, threading
@@ -36,12 +35,13 @@ def threads_after(policy):
 def test_every_thread_gets_long_slices_and_keeps_its_niceness():
     takes_a_length = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 12)
 
-    first, second = threads_after(os.SCHED_OTHER)
+    first, *others = threads_after(os.SCHED_OTHER)
 
-    assert first == second
+    assert others
+    assert all(each == first for each in others)
     assert first[:2] == [os.SCHED_BATCH, 19]
     assert first[2] in (NANOSECONDS, None) or not takes_a_length
 
 
 def test_a_policy_that_the_user_chose_stays():
-    assert [policy for policy, *_ in threads_after(os.SCHED_IDLE)] == [os.SCHED_IDLE] * 2
+    assert {policy for policy, *_ in threads_after(os.SCHED_IDLE)} == {os.SCHED_IDLE}
