@@ -160,19 +160,22 @@ def scored(case: Case, trial: int, result: object) -> Conversation:
 
 
 def _as_stored(facts: Mapping[str, Json]) -> dict[str, Json]:
-    """The facts after a round trip through JSON. An error names the one that cannot make it."""
+    """The facts as after a round trip through JSON. An error names one that cannot make it."""
+    return {storable(name): _stored_fact(name, value) for name, value in facts.items()}
+
+
+def _stored_fact(name: str, value: Json) -> Json:
+    if value is None or type(value) is bool or (type(value) is int and value.bit_length() < 64):
+        return value
+    if type(value) is str:
+        return storable(value)
     try:
-        return dict(json.loads(to_json(dict(facts))))
-    except (TypeError, ValueError):
-        for name, value in facts.items():
-            try:
-                to_json(value)
-            except (TypeError, ValueError) as error:
-                raise type(error)(
-                    f"the fact {name!r} is {value!r:.60}, which JSON cannot hold ({error}). "
-                    "Give a plain, finite value or None"
-                ) from None
-        raise
+        return json.loads(to_json(value))
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"the fact {name!r} is {value!r:.60}, which JSON cannot hold ({error}). "
+            "Give a plain, finite value or None"
+        ) from None
 
 
 def _raised(case: Case, trial: int, error: BaseException, bench: Bench) -> Conversation:

@@ -78,15 +78,17 @@ def is_object(schema: Message) -> bool:
 
 def can_be_strict(schema: Json) -> bool:
     """OpenAI's rule: it is an object, and each object requires all its keys and allows no more."""
+    if not is_object(schema):
+        return False
+    for each in subschemas(schema):
+        if not _NEVER_STRICT.isdisjoint(each) or (is_object(each) and not _is_closed(each)):
+            return False
+    return True
 
-    def is_closed(each: Message) -> bool:
-        all_required = set(each.get("required", ())) == set(each.get("properties", ()))
-        return all_required and each.get("additionalProperties") is False
 
-    return is_object(schema) and all(
-        _NEVER_STRICT.isdisjoint(each) and (is_closed(each) or not is_object(each))
-        for each in subschemas(schema)
-    )
+def _is_closed(schema: Message) -> bool:
+    all_required = set(schema.get("required", ())) == set(schema.get("properties", ()))
+    return all_required and schema.get("additionalProperties") is False
 
 
 def completion_body(model: str, reply: Reply, tokens: Tokens | None) -> Message:

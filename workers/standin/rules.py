@@ -20,5 +20,8 @@ def stand_in(bench: Bench, request: Request) -> Reply:
 
 def as_reply(answer: str | Reply) -> Reply:
     """Fill in what a rule may leave out."""
-    reply = Reply(answer) if isinstance(answer, str) else answer
-    return replace(reply, message=reply.message or assistant_message(reply.text, reply.tool_calls))
+    if isinstance(answer, str):
+        return Reply(answer, message=assistant_message(answer, ()))
+    return replace(
+        answer, message=answer.message or assistant_message(answer.text, answer.tool_calls)
+    )
