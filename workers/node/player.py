@@ -32,6 +32,8 @@ LEAST_LIVE_LIMIT = 512
 THREADS_PER_SLOT = 8
 MOST_AT_ONCE = 8
 """Conversations that begin in one turn of the event loop, so that replies never wait long."""
+FIRST_REQUEST_SECONDS = 0.02
+"""The time that new threads have to ask, before more are begun for the same empty slots."""
 MOST_BYTES = 128 * limits.MEGABYTE
 """No conversation begins while the calls of live and uncollected ones come to more than this."""
 MOST_REPLAYS = 3
@@ -184,13 +186,17 @@ class Player:
             self._changed.clear()
             self._pass_on_outages()
             room = min(demand_to_fill(limiter.cap) - self._endpoint.own_requests, MOST_AT_ONCE)
+            pause = 0.0
             while room > 0 and self._waiting and self._has_room_for(self._waiting[0][0]):
-                self._begin(*self._waiting.popleft())
+                held, item = self._waiting.popleft()
+                self._begin(held, item)
+                if self._jobs[held.session_id].plays_off_the_loop:
+                    pause = FIRST_REQUEST_SECONDS
                 room -= 1
                 self.wake()
             if len(self._waiting) <= limiter.cap:
                 self._drained.set()
-            await asyncio.sleep(0)
+            await asyncio.sleep(pause)
 
     async def _watch_identity(self, held: HeldShard) -> int:
         roles = self._jobs[held.session_id].roles
